@@ -1,0 +1,1 @@
+//! Compiles tilekiln kernels from build.rs.

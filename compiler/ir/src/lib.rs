@@ -1,0 +1,22 @@
+//! The tile IR: what a kernel means, apart from any target.
+//!
+//! A [`Kernel`] is a sequence of [`Grid`]s. A grid's body is SSA over *tiles*: values whose shape is a set of named
+//! [`Axis`] handles. Control flow is structured, and sizes are symbolic. Every pass maps this IR to itself.
+
+mod affine;
+mod diagnostic;
+mod dtype;
+mod interface;
+mod kernel;
+mod op;
+mod size;
+mod stmt;
+
+pub use affine::Affine;
+pub use diagnostic::Diagnostic;
+pub use dtype::{Const, DType};
+pub use interface::{Access, Check, Dim, Interface, Param, Rule, ScalarData, ScalarId, TensorData, TensorId};
+pub use kernel::{Axes, Axis, AxisData, AxisKind, Grid, Kernel, Location, Range, Value, ValueData};
+pub use op::{BinaryOp, CompareOp, Coord, Op, UnaryOp};
+pub use size::{Size, SizeOp};
+pub use stmt::{Block, Carried, Exit, ExitKind, Stmt, StoreKind};

@@ -1,0 +1,1 @@
+//! The kernel and helper attributes of tilekiln.

@@ -1,0 +1,79 @@
+//! The kinds of device, and the rungs of each.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A kind of device that runs compiled code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum DeviceKind {
+    /// The host's processor.
+    Cpu,
+    /// A WebGPU adapter.
+    Wgpu,
+    /// An NVIDIA GPU.
+    Cuda,
+}
+
+/// A rung: what a device must offer to run an artifact. Bundles store the variant's number, so new ones go last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Arch {
+    /// SSE4.2.
+    X86V2,
+    /// AVX2, FMA and F16C.
+    X86V3,
+    /// AVX-512 F, BW, CD, DQ and VL.
+    X86V4,
+    /// NEON.
+    Aarch64,
+    /// Core WebGPU, within its default limits.
+    WgslCore,
+    /// Compute capability 7.5.
+    Sm75,
+    /// Compute capability 8.0.
+    Sm80,
+}
+
+impl Arch {
+    /// Every rung. Those of one kind of device are in order of preference.
+    pub const ALL: &[Arch] =
+        &[Arch::X86V4, Arch::X86V3, Arch::X86V2, Arch::Aarch64, Arch::WgslCore, Arch::Sm80, Arch::Sm75];
+
+    /// Its name, as in `TILEKILN_DEVICE=cpu:x86-64-v2`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Arch::X86V2 => "x86-64-v2",
+            Arch::X86V3 => "x86-64-v3",
+            Arch::X86V4 => "x86-64-v4",
+            Arch::Aarch64 => "aarch64",
+            Arch::WgslCore => "core",
+            Arch::Sm75 => "sm_75",
+            Arch::Sm80 => "sm_80",
+        }
+    }
+
+    /// The kind of device that runs it.
+    pub fn device(self) -> DeviceKind {
+        match self {
+            Arch::X86V2 | Arch::X86V3 | Arch::X86V4 | Arch::Aarch64 => DeviceKind::Cpu,
+            Arch::WgslCore => DeviceKind::Wgpu,
+            Arch::Sm75 | Arch::Sm80 => DeviceKind::Cuda,
+        }
+    }
+}
+
+impl fmt::Display for Arch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl fmt::Display for DeviceKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            DeviceKind::Cpu => "cpu",
+            DeviceKind::Wgpu => "wgpu",
+            DeviceKind::Cuda => "cuda",
+        })
+    }
+}

@@ -1,0 +1,44 @@
+//! Compiled kernels as data: the contract between build.rs and the runtime.
+
+mod arch;
+mod artifact;
+mod embedded;
+
+pub use arch::{Arch, DeviceKind};
+pub use artifact::{Artifact, Code, CpuGrid, Cut, GpuGrid, Guard, Temp, Word};
+pub use embedded::{CpuEntry, Embedded};
+use serde::{Deserialize, Serialize};
+use tilekiln_ir::Interface;
+
+/// Compiled kernels.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Bundle {
+    /// The kernels, sorted by path.
+    pub kernels: Vec<Kernel>,
+    /// The symbols of the CPU functions, in the order of [`Embedded::entries`].
+    pub symbols: Vec<String>,
+}
+
+/// One `#[kernel]` function.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Kernel {
+    /// Its path in its crate: `kernels::matmul`.
+    pub path: String,
+    /// Its instances. A launch takes the first whose types, static sizes and flags match the arguments.
+    pub instances: Vec<Instance>,
+}
+
+/// A kernel with its listed types, dimensions and flags fixed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Instance {
+    /// Each listed name with its value here: `("T", "f32")`, `("D", "64")`, or `("D", "_")` for the fallback.
+    pub choices: Vec<(String, String)>,
+    /// Its parameters.
+    pub interface: Interface,
+    /// The text form of its IR as captured, which the `reference` device runs.
+    pub ir: String,
+    /// Its code. Within an arch, a launch takes the first artifact whose guards hold.
+    pub artifacts: Vec<Artifact>,
+    /// Each arch that was asked for and has no artifact, with the reason.
+    pub absent: Vec<(Arch, String)>,
+}

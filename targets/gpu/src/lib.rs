@@ -1,0 +1,1 @@
+//! The PTX and WGSL targets of tilekiln.

@@ -1,0 +1,1 @@
+//! A PTX simulator that checks what a GPU would let pass.

@@ -6,6 +6,7 @@
 mod affine;
 mod diagnostic;
 mod dtype;
+mod element;
 mod interface;
 mod kernel;
 mod op;
@@ -15,6 +16,7 @@ mod stmt;
 pub use affine::Affine;
 pub use diagnostic::Diagnostic;
 pub use dtype::{Const, DType};
+pub use element::Element;
 pub use interface::{Access, Check, Dim, Interface, Param, Rule, ScalarData, ScalarId, TensorData, TensorId};
 pub use kernel::{Axes, Axis, AxisData, AxisKind, Grid, Kernel, Location, Range, Value, ValueData};
 pub use op::{BinaryOp, CompareOp, Coord, Op, UnaryOp};

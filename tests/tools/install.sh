@@ -1,0 +1,112 @@
+# Installs the tools of tests/run, which sets $root and sources this file.
+#
+# A kit is a folder $tools/KIT made from the pins in KIT.txt. Its stamp, $tools/KIT.stamp, is empty while the kit is
+# being installed and describes it once it is whole. So an interrupted install, new pins and a moved folder all lead to
+# a fresh install, and a folder without a stamp is someone else's and is never removed.
+
+tools=$(realpath -m -s "${TILEKILN_TOOLS:-$root/.tools}")
+
+say() { printf 'tests/run: %s\n' "$*" >&2; }
+
+fail() {
+    say "$@"
+    exit 1
+}
+
+# Prints what to install, if the machine lacks $1.
+lack() {
+    case $1 in
+    python3)
+        python3 -c 'import ensurepip, sys, venv; sys.exit(sys.version_info < (3, 11))' &>/dev/null ||
+            echo "python3, 3.11 or newer, with its venv module (Debian: python3-venv)"
+        ;;
+    micromamba) type -P micromamba >/dev/null || echo "micromamba, which installs lavapipe from conda-forge" ;;
+    cargo) type -P cargo >/dev/null || echo "cargo, of Rust 1.95 or newer" ;;
+    rustfmt) cargo fmt --version &>/dev/null || echo "rustfmt (rustup component add rustfmt)" ;;
+    clippy) cargo clippy --version &>/dev/null || echo "clippy (rustup component add clippy)" ;;
+    cc | c++) type -P "$1" >/dev/null || echo "$1 (Debian: build-essential)" ;;
+    flock) type -P flock >/dev/null || echo "flock (Debian: util-linux)" ;;
+    esac
+}
+
+# Fails with every one of its arguments that the machine lacks.
+require() {
+    local need missing
+    missing=$(for need; do lack "$need"; done | sort -u | sed 's/^/  /')
+    [[ -z $missing ]] || fail "this machine lacks:"$'\n'"$missing"
+}
+
+pins() { grep -v '^#' "$root/tests/tools/$1.txt"; }
+
+stamp() {
+    echo "$tools/$1"
+    pins "$1"
+}
+
+is_installed() {
+    # A virtual environment's python is a link, which dangles once the machine's Python is replaced.
+    local witness=bin/python
+    [[ $1 != vulkan ]] || witness=lavapipe.json
+    [[ -e $tools/$1/$witness ]] && stamp "$1" | cmp -s - "$tools/$1.stamp"
+}
+
+# The pins list every package, so nothing is left for pip to resolve.
+make_python_kit() {
+    python3 -m venv "$tools/$1"
+    "$tools/$1/bin/python" -m pip install --quiet --no-deps --requirement "$root/tests/tools/$1.txt"
+}
+
+make_kit() {
+    local folder=$tools/$1 program
+    case $1 in
+    lint | peers) make_python_kit "$1" ;;
+    nvidia)
+        make_python_kit nvidia
+        mkdir "$folder/programs"
+        for program in ptxas nvdisasm cuobjdump; do
+            ln -s "$folder"/lib/python*/site-packages/nvidia/cu13/bin/$program "$folder/programs/$program"
+            "$folder/programs/$program" --version >/dev/null
+        done
+        ;;
+    vulkan)
+        micromamba create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge \
+            --file "$root/tests/tools/vulkan.txt"
+        # Only the loader goes on the library path: the kit's own libstdc++ and zlib must not reach other programs.
+        mkdir "$folder/loader"
+        ln -s ../lib/libvulkan.so.1 "$folder/loader/libvulkan.so.1"
+        cp "$folder"/share/vulkan/icd.d/lvp_icd.*json "$folder/lavapipe.json"
+        ;;
+    esac
+}
+
+install_one() (
+    trap 'say "could not install $1 into $tools/$1; the next run starts it again"' ERR
+    exec 9>"$tools/$1.lock"
+    flock --nonblock 9 || { say "waiting for another run to install $1" && flock 9; }
+    if is_installed "$1"; then exit 0; fi
+    [[ ! -e $tools/$1 || -e $tools/$1.stamp ]] || fail "$tools/$1 is in the way: move it, or change TILEKILN_TOOLS"
+    say "installing $1 into $tools/$1"
+    : >"$tools/$1.stamp"
+    rm -rf "${tools:?}/$1"
+    set -o errtrace
+    make_kit "$1"
+    stamp "$1" >"$tools/$1.stamp"
+)
+
+# Makes sure that the kits named are installed, and touches neither stdin nor stdout.
+install() {
+    local kit wanted=() needs=(flock)
+    for kit; do
+        if is_installed "$kit"; then continue; fi
+        wanted+=("$kit")
+        case $kit in
+        vulkan) needs+=(micromamba) ;;
+        peers) needs+=(python3 c++) ;;
+        *) needs+=(python3) ;;
+        esac
+    done
+    ((${#wanted[@]})) || return 0
+    require "${needs[@]}"
+    mkdir -p "$tools"
+    for kit in "${wanted[@]}"; do install_one "$kit" </dev/null >&2; done
+}

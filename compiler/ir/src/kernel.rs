@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 
-use crate::{Block, Const, Coord, DType, Interface, Op, Size};
+use crate::{Block, Const, Coord, DType, Interface, Op, Size, UnaryOp};
 
 /// A named axis. It belongs to one grid, and a span or `each` axis to one loop.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -154,6 +154,30 @@ impl Kernel {
     pub fn add(&mut self, dtype: DType, op: Op, location: Location) -> Value {
         let axes = self.shape_of(&op);
         self.values.push(ValueData { dtype, axes, op, location })
+    }
+
+    /// The type of the result of `op`, unless that is the operation's own to say: a size, a conversion or an argument.
+    pub fn dtype_of(&self, op: &Op) -> Option<DType> {
+        Some(match *op {
+            Op::Size(_) | Op::Cast(_) | Op::Bitcast(_) | Op::Argument => return None,
+            Op::Const(constant) => constant.dtype,
+            Op::Scalar(scalar) => self.interface.scalars[scalar].dtype,
+            Op::Load { tensor, .. } => self.interface.tensors[tensor].dtype,
+            Op::Index(_) => DType::I32,
+            Op::Start(_) | Op::End(_) => DType::I64,
+            Op::Unary(UnaryOp::IsNan, _) | Op::Compare(..) => DType::Bool,
+            Op::Dot { lhs, .. } if self.values[lhs].dtype.is_int() => DType::I32,
+            Op::Dot { lhs, .. } => self.values[lhs].dtype.accumulator(),
+            Op::Broadcast(value, _)
+            | Op::Unary(_, value)
+            | Op::Binary(_, value, _)
+            | Op::Select(_, value, _)
+            | Op::MulAdd(value, ..)
+            | Op::Mask { value, .. }
+            | Op::Reduce { value, .. }
+            | Op::Scan { value, .. }
+            | Op::Gather { value, .. } => self.values[value].dtype,
+        })
     }
 
     /// The shape of the result of `op`. An [`Op::Argument`] gets none, since its statement decides that.

@@ -7,11 +7,13 @@ mod affine;
 mod diagnostic;
 mod dtype;
 mod element;
+mod eval;
 mod interface;
 mod kernel;
 mod op;
 mod size;
 mod stmt;
+pub mod text;
 
 pub use affine::Affine;
 pub use diagnostic::Diagnostic;

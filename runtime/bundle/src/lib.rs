@@ -3,10 +3,12 @@
 mod arch;
 mod artifact;
 mod embedded;
+mod encoding;
 
 pub use arch::{Arch, DeviceKind};
 pub use artifact::{Artifact, Code, CpuGrid, Cut, GpuGrid, Guard, Temp, Word};
 pub use embedded::{CpuEntry, Embedded};
+pub use encoding::{DecodeError, FORMAT_VERSION};
 use serde::{Deserialize, Serialize};
 use tilekiln_ir::Interface;
 

@@ -1,1 +1,33 @@
 //! Tile kernels in Rust, compiled ahead of time for CUDA, WebGPU and the CPU.
+//!
+//! A program opens a [`Device`], makes [`Tensor`]s on it, and passes them, or [`View`]s of them, to its kernels.
+//!
+//! ```
+//! use tilekiln::{Device, Tensor};
+//!
+//! let device = Device::cpu()?;
+//! let x = Tensor::from_slice(&device, [2, 3], &[1, 2, 3, 4, 5, 6])?;
+//! assert_eq!(x.view().slice(1, 1..3)?.permute([1, 0])?.to_vec()?, [2, 5, 3, 6]);
+//! # Ok::<(), tilekiln::Error>(())
+//! ```
+
+mod cpu;
+mod device;
+mod error;
+mod launch;
+mod tensor;
+
+pub use device::Device;
+pub use error::{Error, ErrorKind, Result};
+pub use half::{bf16, f16};
+pub use launch::Launch;
+pub use tensor::{AsView, AsViewMut, Tensor, View, ViewMut};
+pub use tilekiln_ir::Element;
+
+/// What the output of `#[kernel]` uses. It may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use tilekiln_bundle::Embedded;
+
+    pub use crate::launch::{Arg, Launcher};
+}

@@ -1,0 +1,56 @@
+//! What each kind of device provides.
+
+use std::any::Any;
+use std::mem::MaybeUninit;
+
+use crate::launch::{Call, Temps};
+use crate::{Launch, Result};
+
+/// One kind of device. Its work takes effect in the order in which it was asked for.
+pub(crate) trait Backend: Send + Sync {
+    /// The hardware, in a few words.
+    fn describe(&self) -> String;
+
+    /// Whether its kernels work on the host's memory.
+    fn is_host(&self) -> bool {
+        false
+    }
+
+    /// Whether it has failed for good, so that opening its name again should give a new device.
+    fn is_lost(&self) -> bool {
+        false
+    }
+
+    /// Memory that holds zeros.
+    fn allocate(&self, bytes: u64) -> Result<Box<dyn Storage>>;
+
+    /// Picks code for a checked call and runs it. Whatever can be refused is refused before anything is written.
+    ///
+    /// `temps` is room to work in. A launch on the host's memory has finished when this returns.
+    fn launch(&self, call: &Call<'_>, temps: &mut Temps) -> Result<Launch>;
+
+    /// Waits for all work so far.
+    fn sync(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// An allocation on some device.
+pub(crate) trait Storage: Any + Send + Sync {
+    /// Where it starts, if the device's memory has addresses.
+    fn address(&self) -> Option<u64>;
+
+    /// Copies `data` to `offset`, and changes no other byte.
+    ///
+    /// # Safety
+    ///
+    /// The range lies within the allocation, and no other thread uses the allocation.
+    unsafe fn upload(&self, offset: u64, data: &[u8]) -> Result<()>;
+
+    /// Waits for earlier launches, and fills `out` from `offset`.
+    ///
+    /// # Safety
+    ///
+    /// The range lies within the allocation, and no other thread writes to the allocation.
+    unsafe fn download(&self, offset: u64, out: &mut [MaybeUninit<u8>]) -> Result<()>;
+}

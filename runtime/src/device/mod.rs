@@ -1,0 +1,95 @@
+//! Devices: where tensors live and kernels run.
+
+mod backend;
+mod open;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub(crate) use backend::{Backend, Storage};
+
+use crate::{Launch, Result, launch};
+
+/// A CPU, a GPU or the reference interpreter.
+///
+/// This is a handle: clones are one device, and so are the results of opening one name twice. Any number of threads
+/// may use it at once.
+#[derive(Clone)]
+pub struct Device(Arc<Shared>);
+
+struct Shared {
+    /// Never reused, so a record of a launch can name its device without keeping it open.
+    id: u64,
+    name: String,
+    backend: Box<dyn Backend>,
+}
+
+impl Device {
+    /// The device that `TILEKILN_DEVICE` names. Without that: CUDA, else a hardware WebGPU adapter, else the CPU.
+    pub fn best() -> Result<Device> {
+        open::best()
+    }
+
+    /// The CPU, with every rung that it can run. This fails if `TILEKILN_THREADS` is set to a bad value.
+    pub fn cpu() -> Result<Device> {
+        open::cpu().cloned()
+    }
+
+    /// The device of this name, as `TILEKILN_DEVICE` spells it.
+    ///
+    /// The names are `cpu`, `wgpu`, `cuda` and `reference`. A rung may follow, as in `cpu:x86-64-v2` or `cuda:sm_80`,
+    /// and the device then runs that rung alone. `cuda:1` and `cuda:1:sm_80` name the second GPU.
+    pub fn by_name(name: &str) -> Result<Device> {
+        open::by_name(name)
+    }
+
+    /// The name that [`Device::by_name`] takes for this device. `Display` adds what hardware it is.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Waits until every launch so far has finished.
+    pub fn sync(&self) -> Result<()> {
+        self.backend().sync()
+    }
+
+    /// What the calling thread's latest launch ran, if that was on this device and succeeded.
+    pub fn last_launch(&self) -> Option<Launch> {
+        launch::last(self)
+    }
+
+    /// Checks the launches that `launches` makes on this device and loads their code, but runs none of them.
+    ///
+    /// A GPU's driver otherwise compiles each kernel at its first launch. Launches by other threads run as usual.
+    pub fn preload(&self, launches: impl FnOnce() -> Result<()>) -> Result<()> {
+        launch::preloading(self, launches)
+    }
+
+    pub(crate) fn backend(&self) -> &dyn Backend {
+        &*self.0.backend
+    }
+
+    pub(crate) fn id(&self) -> u64 {
+        self.0.id
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Device) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{} ({})", self.name(), self.backend().describe()))
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,69 @@
+//! What a thread remembers of its launches. Being per thread, it costs no lock and cannot describe another's launch.
+
+use std::cell::Cell;
+use std::fmt;
+
+use crate::Device;
+
+/// Which code a launch ran, from [`Device::last_launch`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Launch {
+    /// The kernel's path in its crate: `kernels::matmul`.
+    pub kernel: &'static str,
+    /// The values of its listed names: `T = f32, D = 64`. Empty if it lists none.
+    pub instance: &'static str,
+    /// The rung: `x86-64-v3`, `sm_80`. On the reference device, `interpreter`.
+    pub arch: &'static str,
+    /// Which of that rung's artifacts: `main`, `thin`, `any`.
+    pub variant: &'static str,
+    /// The number of grids, after fusion.
+    pub grids: usize,
+    /// The size of the intermediates that reached memory.
+    pub temp_bytes: u64,
+}
+
+thread_local! {
+    static LAST: Cell<Option<(u64, Launch)>> = const { Cell::new(None) };
+    static PRELOADING: Cell<Option<u64>> = const { Cell::new(None) };
+}
+
+pub(super) fn clear() {
+    LAST.set(None);
+}
+
+pub(super) fn set(device: &Device, launch: Launch) {
+    LAST.set(Some((device.id(), launch)));
+}
+
+pub(crate) fn last(device: &Device) -> Option<Launch> {
+    LAST.get().filter(|(id, _)| *id == device.id()).map(|(_, launch)| launch)
+}
+
+pub(super) fn is_preloading(device: &Device) -> bool {
+    PRELOADING.get() == Some(device.id())
+}
+
+pub(crate) fn preloading<R>(device: &Device, launches: impl FnOnce() -> R) -> R {
+    /// Ends the preloading even if `launches` panics.
+    struct Restore(Option<u64>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            PRELOADING.set(self.0);
+        }
+    }
+    let _restore = Restore(PRELOADING.replace(Some(device.id())));
+    launches()
+}
+
+impl fmt::Display for Launch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Launch { kernel, instance, arch, variant, grids, temp_bytes } = *self;
+        f.write_str(kernel)?;
+        if !instance.is_empty() {
+            write!(f, "<{instance}>")?;
+        }
+        let plural = if grids == 1 { "" } else { "s" };
+        write!(f, " as {arch}/{variant}: {grids} grid{plural}, {temp_bytes} bytes of temps")
+    }
+}

@@ -1,0 +1,206 @@
+//! Which artifact runs: the device's rungs in order, and within a rung the first whose guards hold.
+
+use std::fmt::Display;
+
+use tilekiln_bundle::{Arch, Artifact, Code, Guard, Word};
+use tilekiln_ir::{Size, TensorId};
+
+use super::Call;
+use crate::error::error;
+use crate::tensor::{Layout, MAX_RANK};
+use crate::{Error, Launch, Result};
+
+/// Where an artifact's temps lie in one workspace.
+#[derive(Default)]
+pub(crate) struct Temps {
+    pub slots: Vec<Slot>,
+    /// The size of the workspace.
+    pub bytes: u64,
+}
+
+pub(crate) struct Slot {
+    pub id: TensorId,
+    pub layout: Layout,
+    /// Its distance from the workspace's start.
+    pub offset: u64,
+    pub zeroed: bool,
+}
+
+impl Temps {
+    /// What a workspace, and each temp in it, is aligned to.
+    pub const ALIGNMENT: usize = 256;
+
+    fn place(&mut self, call: &Call<'_>, artifact: &Artifact) -> Result<()> {
+        self.slots.clear();
+        self.bytes = 0;
+        for temp in &artifact.temps {
+            let mut shape = [0; MAX_RANK];
+            for (extent, size) in shape.iter_mut().zip(&temp.shape) {
+                *extent = usize::try_from(call.size(size)?.max(0)).unwrap_or(usize::MAX);
+            }
+            let Some(shape) = shape.get(..temp.shape.len()) else {
+                return Err(error!(Invalid, "a temp has {} axes, over the limit of {MAX_RANK}", temp.shape.len()));
+            };
+            let layout = Layout::dense(temp.dtype, shape).map_err(|error| error.within("a temp"))?;
+            let offset = self.bytes;
+            self.bytes = offset.saturating_add(layout.bytes().next_multiple_of(Temps::ALIGNMENT as u64));
+            self.slots.push(Slot { id: temp.id, layout, offset, zeroed: temp.zeroed });
+        }
+        Ok(())
+    }
+}
+
+/// A call with the artifact that will run it.
+pub(crate) struct Selected<'a> {
+    pub call: &'a Call<'a>,
+    pub artifact: &'static Artifact,
+    /// The artifact's position in its instance.
+    pub number: usize,
+    pub temps: &'a Temps,
+}
+
+impl<'a> Call<'a> {
+    /// Walks `chain`, passing over each artifact for which `obstacle` gives a reason.
+    pub fn select<R: Display>(
+        &'a self,
+        chain: &[Arch],
+        temps: &'a mut Temps,
+        obstacle: impl Fn(&Artifact) -> Option<R>,
+    ) -> Result<Selected<'a>> {
+        for &arch in chain {
+            for (number, artifact) in self.instance.data.artifacts.iter().enumerate() {
+                if artifact.arch != arch || obstacle(artifact).is_some() {
+                    continue;
+                }
+                temps.place(self, artifact)?;
+                if (Selected { call: self, artifact, number, temps }).broken_guard().is_none() {
+                    return Ok(Selected { call: self, artifact, number, temps });
+                }
+            }
+        }
+        let mut reasons = Vec::new();
+        for &arch in chain {
+            let before = reasons.len();
+            for (number, artifact) in self.instance.data.artifacts.iter().enumerate().filter(|(_, a)| a.arch == arch) {
+                temps.place(self, artifact)?;
+                let selected = Selected { call: self, artifact, number, temps };
+                let guard = || selected.broken_guard().map(|guard| selected.explain(guard));
+                let reason = obstacle(artifact).map(|reason| reason.to_string()).or_else(guard);
+                reasons.extend(reason.map(|reason| format!("{arch}/{} {reason}", artifact.variant)));
+            }
+            if reasons.len() == before {
+                reasons.push(match self.instance.data.absent.iter().find(|(absent, _)| *absent == arch) {
+                    Some((_, reason)) => format!("{arch} could not be built: {reason}"),
+                    None => format!("{arch} was not built"),
+                });
+            }
+        }
+        Err(error!(Unsupported, "no artifact can run this launch: {}", reasons.join("; ")))
+    }
+}
+
+impl Selected<'_> {
+    /// A tensor's layout and the address of its first element, with the temps in a workspace at `workspace`.
+    pub fn locate(&self, id: TensorId, workspace: u64) -> (&Layout, u64) {
+        if let Some(operand) = self.call.operand(id) {
+            return (operand.layout, operand.address());
+        }
+        let slot = self.temps.slots.iter().find(|slot| slot.id == id).expect("an artifact lists the temps it uses");
+        (&slot.layout, workspace + slot.offset)
+    }
+
+    /// The value of a word that means the same on every device.
+    pub fn word(&self, word: &Word, workspace: u64) -> Result<u64> {
+        Ok(match *word {
+            Word::Address(id) => self.locate(id, workspace).1,
+            Word::Stride(id, axis) => self.locate(id, workspace).0.strides()[usize::from(axis)],
+            Word::Size(ref size) => self.call.size(size)? as u64,
+            Word::Scalar(id) => self.call.scalar(id).bits,
+            _ => return Err(error!(Bundle, "{} code cannot take the argument {word:?}", self.artifact.arch)),
+        })
+    }
+
+    /// The error that a status other than zero stands for.
+    pub fn check_status(&self, status: u32) -> Result<()> {
+        match status.checked_sub(1).map(|number| self.artifact.assertions.get(number as usize)) {
+            None => Ok(()),
+            Some(Some(assertion)) => Err(error!(Assertion, "{assertion}")),
+            Some(None) => Err(error!(Bundle, "its code gave the status {status}, which names no assertion")),
+        }
+    }
+
+    pub fn record(&self) -> Launch {
+        let (instance, artifact) = (self.call.instance, self.artifact);
+        Launch {
+            kernel: instance.kernel,
+            instance: &instance.label,
+            arch: artifact.arch.name(),
+            variant: &artifact.variant,
+            grids: match &artifact.code {
+                Code::Cpu(grids) => grids.len(),
+                Code::Wgsl(grids) | Code::Ptx { grids, .. } => grids.len(),
+            },
+            temp_bytes: self.temps.slots.iter().map(|slot| slot.layout.bytes()).sum(),
+        }
+    }
+
+    /// The error for an artifact whose code is of another kind than its rung.
+    pub fn wrong_code(&self) -> Error {
+        error!(Bundle, "its {} artifact holds code for another kind of device", self.artifact.arch)
+    }
+
+    fn broken_guard(&self) -> Option<&'static Guard> {
+        self.artifact.guards.iter().find(|guard| !self.holds(guard))
+    }
+
+    fn holds(&self, guard: &Guard) -> bool {
+        match *guard {
+            Guard::AtMost(ref size, most) => size.eval(self.call.dims).is_some_and(|value| value <= most),
+            Guard::MultipleOf(ref size, factor) => {
+                size.eval(self.call.dims).and_then(|value| value.checked_rem(factor)) == Some(0)
+            }
+            Guard::UnitStride(id, axis) => {
+                let layout = self.locate(id, 0).0;
+                layout.strides()[usize::from(axis)] == 1 || layout.count() == 0
+            }
+            Guard::Aligned(id, bytes) => {
+                let (layout, address) = self.locate(id, 0);
+                let mut steps = layout.shape().iter().zip(layout.strides()).rev().skip(1);
+                address.is_multiple_of(bytes.into())
+                    && steps.all(|(&extent, stride)| {
+                        extent <= 1 || (stride * layout.element_bytes()).is_multiple_of(bytes.into())
+                    })
+            }
+            Guard::Near(id) => self.locate(id, 0).0.reach_bytes() <= 1 << 31,
+        }
+    }
+
+    /// What a broken guard needs, and what it got.
+    fn explain(&self, guard: &Guard) -> String {
+        let interface = &self.call.instance.data.interface;
+        let value = |size: &Size| size.eval(self.call.dims).map_or("undefined".into(), |value| value.to_string());
+        let layout = |id| self.locate(id, 0).0;
+        match *guard {
+            Guard::AtMost(ref size, most) => {
+                format!("needs {} to be at most {most}, not {}", interface.spell(size), value(size))
+            }
+            Guard::MultipleOf(ref size, factor) => {
+                format!("needs {} to be a multiple of {factor}, not {}", interface.spell(size), value(size))
+            }
+            Guard::UnitStride(id, axis) => {
+                let stride = layout(id).strides()[usize::from(axis)];
+                format!("needs axis {axis} of {} to have a stride of 1, not {stride}", self.name(id))
+            }
+            Guard::Aligned(id, bytes) => format!("needs the rows of {} to be aligned to {bytes} bytes", self.name(id)),
+            Guard::Near(id) => {
+                format!("needs {} to lie within 2^31 bytes, not {}", self.name(id), layout(id).reach_bytes())
+            }
+        }
+    }
+
+    /// A tensor as an error names it.
+    pub fn name(&self, id: TensorId) -> String {
+        let tensors = &self.call.instance.tensors;
+        tensors.get(id.as_u32() as usize).map_or("a temp".into(), |tensor| format!("`{}`", tensor.data.name))
+    }
+}

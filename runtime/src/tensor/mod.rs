@@ -1,0 +1,109 @@
+//! Tensors and their views.
+//!
+//! Borrowing is what rules out data races: memory is written only through `&mut Tensor` or a `ViewMut`, which cannot
+//! be split or cloned, and a device runs its work in order.
+
+mod copy;
+mod layout;
+mod memory;
+mod view;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+pub(crate) use copy::normalize_bools;
+pub(crate) use layout::{Layout, MAX_RANK};
+pub(crate) use memory::{Buffer, Memory, Operand};
+use sealed::Sealed;
+use tilekiln_ir::Element;
+pub use view::{View, ViewMut};
+
+use crate::{Device, Result};
+
+/// A dense, row-major array on a [`Device`].
+pub struct Tensor<T> {
+    buffer: Arc<Buffer>,
+    layout: Layout,
+    element: PhantomData<T>,
+}
+
+impl<T: Element> Tensor<T> {
+    /// A tensor of zeros.
+    pub fn zeros(device: &Device, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        let layout = Layout::dense(T::DTYPE, shape.as_ref())?;
+        Ok(Tensor { buffer: Buffer::new(device, layout.bytes())?, layout, element: PhantomData })
+    }
+
+    /// A copy of `data`, which holds the elements in row-major order.
+    pub fn from_slice(device: &Device, shape: impl AsRef<[usize]>, data: &[T]) -> Result<Tensor<T>> {
+        copy::check_length(&Layout::dense(T::DTYPE, shape.as_ref())?, data.len())?;
+        let mut tensor = Tensor::zeros(device, shape)?;
+        tensor.write(data)?;
+        Ok(tensor)
+    }
+
+    /// Its extents.
+    pub fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
+    /// The device that holds it.
+    pub fn device(&self) -> &Device {
+        &self.buffer.device
+    }
+
+    /// A view of all of it.
+    pub fn view(&self) -> View<'_, T> {
+        View::new(self.operand())
+    }
+
+    /// A view of all of it, for writing.
+    pub fn view_mut(&mut self) -> ViewMut<'_, T> {
+        ViewMut::new(Tensor::operand(self))
+    }
+
+    /// Waits for earlier launches, and returns the elements in row-major order.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        self.operand().to_vec()
+    }
+
+    /// Waits for earlier launches, and copies the elements to `out`, which must have just as many.
+    pub fn read(&self, out: &mut [T]) -> Result<()> {
+        self.operand().read(out)
+    }
+
+    /// Replaces the elements with `data`, which must have just as many.
+    pub fn write(&mut self, data: &[T]) -> Result<()> {
+        self.view_mut().write(data)
+    }
+}
+
+impl<T: Element> fmt::Debug for Tensor<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tensor<{}> of shape {:?} on {}", T::DTYPE, self.shape(), self.device().name())
+    }
+}
+
+/// What a kernel takes for a `&Tensor` parameter: a [`Tensor`], a [`View`] or a [`ViewMut`].
+pub trait AsView<T: Element>: Sealed {}
+
+/// What a kernel takes for a `&mut Tensor` parameter: a [`Tensor`] or a [`ViewMut`].
+pub trait AsViewMut<T: Element>: AsView<T> {}
+
+mod sealed {
+    pub trait Sealed {
+        #[doc(hidden)]
+        fn operand(&self) -> super::Operand<'_>;
+    }
+}
+
+impl<T> Sealed for Tensor<T> {
+    #[inline]
+    fn operand(&self) -> Operand<'_> {
+        Operand { memory: Memory::Owned(&self.buffer), layout: &self.layout }
+    }
+}
+
+impl<T: Element> AsView<T> for Tensor<T> {}
+impl<T: Element> AsViewMut<T> for Tensor<T> {}

@@ -1,0 +1,132 @@
+//! Borrowed windows on a tensor or a slice. Making and reshaping one neither copies nor allocates.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::RangeBounds;
+
+use tilekiln_ir::Element;
+
+use super::copy::check_length;
+use super::{AsView, AsViewMut, Layout, Memory, Operand, Sealed};
+use crate::Result;
+
+/// Some elements of a [`Tensor`](crate::Tensor) or a slice, for reading.
+#[derive(Clone)]
+pub struct View<'a, T> {
+    memory: Memory<'a>,
+    layout: Layout,
+    borrow: PhantomData<&'a [T]>,
+}
+
+/// Some elements of a [`Tensor`](crate::Tensor) or a slice, for reading and writing.
+pub struct ViewMut<'a, T> {
+    memory: Memory<'a>,
+    layout: Layout,
+    borrow: PhantomData<&'a mut [T]>,
+}
+
+impl<'a, T: Element> View<'a, T> {
+    /// A view of `data` in row-major order. Kernels on the CPU use it in place.
+    pub fn from_slice(shape: impl AsRef<[usize]>, data: &'a [T]) -> Result<View<'a, T>> {
+        let layout = Layout::dense(T::DTYPE, shape.as_ref())?;
+        check_length(&layout, data.len())?;
+        Ok(View { memory: Memory::Borrowed(data.as_ptr().expose_provenance()), layout, borrow: PhantomData })
+    }
+}
+
+impl<'a, T: Element> ViewMut<'a, T> {
+    /// A view of `data` in row-major order. Kernels on the CPU use it in place.
+    pub fn from_slice(shape: impl AsRef<[usize]>, data: &'a mut [T]) -> Result<ViewMut<'a, T>> {
+        let layout = Layout::dense(T::DTYPE, shape.as_ref())?;
+        check_length(&layout, data.len())?;
+        Ok(ViewMut { memory: Memory::Borrowed(data.as_mut_ptr().expose_provenance()), layout, borrow: PhantomData })
+    }
+
+    /// The same elements, for reading.
+    pub fn view(&self) -> View<'_, T> {
+        View::new(self.operand())
+    }
+
+    /// The same elements under a shorter borrow, so that this view outlives what is made of them.
+    pub fn view_mut(&mut self) -> ViewMut<'_, T> {
+        ViewMut::new(ViewMut::operand(self))
+    }
+
+    /// Replaces the elements with `data`, which holds just as many in row-major order.
+    pub fn write(&mut self, data: &[T]) -> Result<()> {
+        // SAFETY: this view comes from an exclusive borrow of elements of type `T`.
+        unsafe { self.operand().write(data) }
+    }
+}
+
+macro_rules! common {
+    ($view:ident) => {
+        impl<'a, T: Element> $view<'a, T> {
+            pub(super) fn new(operand: Operand<'a>) -> Self {
+                $view { memory: operand.memory, layout: operand.layout.clone(), borrow: PhantomData }
+            }
+
+            /// Its extents.
+            pub fn shape(&self) -> &[usize] {
+                self.layout.shape()
+            }
+
+            /// Keeps the positions in `range` along `axis`.
+            pub fn slice(self, axis: usize, range: impl RangeBounds<usize>) -> Result<Self> {
+                Ok($view { layout: self.layout.slice(axis, range)?, ..self })
+            }
+
+            /// Reorders the axes: the new axis `i` is the old axis `order[i]`.
+            pub fn permute(self, order: impl AsRef<[usize]>) -> Result<Self> {
+                Ok($view { layout: self.layout.permute(order.as_ref())?, ..self })
+            }
+
+            /// Gives the elements another shape, in the same row-major order. This fails where it would take a copy.
+            pub fn reshape(self, shape: impl AsRef<[usize]>) -> Result<Self> {
+                Ok($view { layout: self.layout.reshape(shape.as_ref())?, ..self })
+            }
+
+            /// Reshapes to one axis.
+            pub fn flatten(self) -> Result<Self> {
+                Ok($view { layout: self.layout.flatten()?, ..self })
+            }
+
+            /// Repeats axes of extent 1, and adds leading axes, to reach `shape`. A view that repeats an element cannot
+            /// be written to.
+            pub fn broadcast(self, shape: impl AsRef<[usize]>) -> Result<Self> {
+                Ok($view { layout: self.layout.broadcast(shape.as_ref())?, ..self })
+            }
+
+            /// Waits for earlier launches, and returns the elements in row-major order.
+            pub fn to_vec(&self) -> Result<Vec<T>> {
+                self.operand().to_vec()
+            }
+
+            /// Waits for earlier launches, and copies the elements to `out`, which must have just as many.
+            pub fn read(&self, out: &mut [T]) -> Result<()> {
+                self.operand().read(out)
+            }
+        }
+
+        impl<T> Sealed for $view<'_, T> {
+            #[inline]
+            fn operand(&self) -> Operand<'_> {
+                Operand { memory: self.memory, layout: &self.layout }
+            }
+        }
+
+        impl<T: Element> AsView<T> for $view<'_, T> {}
+
+        impl<T: Element> fmt::Debug for $view<'_, T> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                let (name, shape, strides) = (stringify!($view), self.shape(), self.layout.strides());
+                let place = self.operand().buffer().map_or("a slice", |buffer| buffer.device.name());
+                write!(f, "{name}<{}> of shape {shape:?} with strides {strides:?} on {place}", T::DTYPE)
+            }
+        }
+    };
+}
+common!(View);
+common!(ViewMut);
+
+impl<T: Element> AsViewMut<T> for ViewMut<'_, T> {}

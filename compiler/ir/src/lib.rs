@@ -9,6 +9,7 @@ mod dtype;
 mod element;
 mod eval;
 mod interface;
+pub mod interpreter;
 mod kernel;
 mod op;
 mod size;

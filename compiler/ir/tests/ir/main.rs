@@ -1,6 +1,7 @@
 //! Tests of the tile IR, through its text form.
 
 mod eval;
+mod interpreter;
 mod text;
 
 /// The kernels in `tests/fixtures`.

@@ -1,0 +1,63 @@
+//! Reductions, scans and dots.
+
+use super::control::{Machine, Outcome};
+use super::tile::{Shape, Tile, count};
+use crate::{Axes, Axis, BinaryOp, Const, DType, Value};
+
+impl Machine<'_, '_> {
+    /// The lanes that a fold over `axes` takes.
+    fn folded(&self, axes: &Axes) -> Outcome<Shape> {
+        self.shape(axes.iter().copied(), |span| if self.kernel.masked { span.lanes } else { span.live })
+    }
+
+    pub(super) fn reduce(&self, op: BinaryOp, value: Value, axes: &Axes, shape: Shape) -> Outcome<Tile> {
+        let (dtype, folded) = (self.kernel.values[value].dtype, self.folded(axes)?);
+        let identity = op.identity(dtype).expect("the verifier lets only operations with an identity fold");
+        let (terms, length) = (self.tiles[value].spread(&[&shape[..], &folded].concat()), count(&folded));
+        let bits = (0..count(&shape)).map(|lane| {
+            let terms = terms[lane * length..][..length].iter().map(|&bits| Const { dtype, bits });
+            if op == BinaryOp::Add && dtype.is_float() {
+                Const::float(dtype, terms.fold(0.0, |sum, term| sum + term.to_float())).bits
+            } else {
+                terms.fold(identity, |total, term| op.eval(total, term)).bits
+            }
+        });
+        Ok(Tile { bits: bits.collect(), shape })
+    }
+
+    pub(super) fn scan(&self, op: BinaryOp, value: Value, axis: Axis, mut shape: Shape) -> Tile {
+        let dtype = self.kernel.values[value].dtype;
+        shape.sort_by_key(|entry| entry.0 == axis);
+        let mut bits = self.tiles[value].spread(&shape).into_owned();
+        for row in bits.chunks_mut(shape.last().map_or(1, |entry| entry.1.max(1))) {
+            for lane in 1..row.len() {
+                row[lane] = op.eval(Const { dtype, bits: row[lane - 1] }, Const { dtype, bits: row[lane] }).bits;
+            }
+        }
+        Tile { shape, bits }
+    }
+
+    pub(super) fn dot(&self, factors: [Value; 2], axes: &Axes, acc: Option<Value>, dtype: DType) -> Outcome<Tile> {
+        let [left, right] = factors.map(|factor| &self.kernel.values[factor].axes);
+        let lanes = |axes: Axes| self.shape(axes, |span| span.lanes);
+        let (batch, contracted) = (lanes(&(left & right) - axes)?, self.folded(axes)?);
+        let own = [lanes(left - right)?, lanes(right - left)?];
+        let [left, right] = [0, 1].map(|side| {
+            let dtype = self.kernel.values[factors[side]].dtype;
+            let bits = self.tiles[factors[side]].spread(&[&batch[..], &own[side], &contracted].concat());
+            bits.iter().map(|&bits| Const { dtype, bits }.to_float()).collect::<Vec<f64>>()
+        });
+        let shape = [&batch[..], &own[0], &own[1]].concat();
+        let (rows, columns, length) = (count(&own[0]), count(&own[1]), count(&contracted));
+        let acc = acc.map(|acc| self.tiles[acc].spread(&shape));
+        let bits = (0..count(&shape)).map(|lane| {
+            let (row, column) = (lane / columns, lane / (rows * columns) * columns + lane % columns);
+            let pairs = left[row * length..][..length].iter().zip(&right[column * length..][..length]);
+            let first = acc.as_ref().map_or(0.0, |acc| Const { dtype, bits: acc[lane] }.to_float());
+            // A sum of products of bytes is a whole number below 2^53, so f64 holds it exactly.
+            let sum = pairs.fold(first, |sum, (a, b)| sum + a * b);
+            if dtype.is_float() { Const::float(dtype, sum).bits } else { Const::int(dtype, sum as i128).bits }
+        });
+        Ok(Tile { bits: bits.collect(), shape })
+    }
+}

@@ -1,0 +1,110 @@
+//! Copying a consumer's body onto a producer's axes, with the stored values in place of its loads.
+//!
+//! The original is left as it was, since the copy may yet be refused.
+
+use std::collections::BTreeMap;
+
+use tilekiln_ir::{Axes, Axis, AxisKind, Block, Coord, Kernel, Location, Op, Range, Stmt, Value};
+
+use super::unify::Unified;
+use crate::edit::{Builder, Renames};
+use crate::recompute::{guard, inside};
+use crate::uses::{Tensors, stored, within};
+
+pub(super) fn copy(kernel: &mut Kernel, body: &Block, unified: &Unified) -> Block {
+    let axes = unified.axes.clone();
+    Copier { unified, axes, copies: Renames::default(), overwritten: Tensors::new() }.block(kernel, body)
+}
+
+struct Copier<'a> {
+    unified: &'a Unified,
+    axes: BTreeMap<Axis, Axis>,
+    copies: Renames,
+    /// The tensors that the consumer may have stored to by now. Their loads stay.
+    overwritten: Tensors,
+}
+
+impl Copier<'_> {
+    fn block(&mut self, kernel: &mut Kernel, block: &Block) -> Block {
+        let mut builder = Builder::new(kernel, Location::default());
+        block.stmts.iter().for_each(|stmt| self.stmt(&mut builder, stmt));
+        let mut exit = block.exit.clone();
+        self.copies.apply(&mut exit.values);
+        Block { stmts: builder.stmts, exit }
+    }
+
+    fn stmt(&mut self, builder: &mut Builder, original: &Stmt) {
+        let mut stmt = original.clone();
+        self.copies.apply(stmt.operands_mut());
+        match &mut stmt {
+            Stmt::Let(value) => {
+                let copy = self.value(builder, *value);
+                return self.copies.insert(*value, copy);
+            }
+            Stmt::Store { tensor, index, .. } => {
+                self.overwritten.insert(*tensor);
+                for coord in index {
+                    if let Coord::Axis(axis) = coord {
+                        *axis = self.axis(builder.kernel, *axis);
+                    }
+                }
+            }
+            Stmt::For { axis, carried, .. } => {
+                self.overwritten.extend(stored(within(original)));
+                *axis = self.axis(builder.kernel, *axis);
+                let arguments = carried.iter_mut().flat_map(|tile| [&mut tile.current, &mut tile.result]);
+                arguments.for_each(|value| self.argument(builder, value));
+            }
+            Stmt::If { results, .. } => results.iter_mut().for_each(|value| self.argument(builder, value)),
+            Stmt::Assert { .. } => {}
+        }
+        stmt.blocks_mut().iter_mut().for_each(|inner| *inner = self.block(builder.kernel, inner));
+        builder.stmts.push(stmt);
+    }
+
+    fn axis(&mut self, kernel: &mut Kernel, axis: Axis) -> Axis {
+        *self.axes.entry(axis).or_insert_with(|| {
+            let mut data = kernel.axes[axis].clone();
+            if let Range::Values(start, end) = &mut data.range {
+                self.copies.apply([start, end]);
+            }
+            kernel.axes.push(data)
+        })
+    }
+
+    /// The copy of a shape, which loses the axes that have become single positions.
+    fn shape(&mut self, kernel: &mut Kernel, shape: &Axes) -> Axes {
+        let axes: Axes = shape.iter().map(|&axis| self.axis(kernel, axis)).collect();
+        axes.into_iter().filter(|&axis| kernel.axes[axis].kind != AxisKind::Each).collect()
+    }
+
+    fn argument(&mut self, builder: &mut Builder, value: &mut Value) {
+        let data = builder.kernel.values[*value].clone();
+        let shape = self.shape(builder.kernel, &data.axes);
+        builder.location = data.location;
+        let copy = builder.argument(data.dtype, shape);
+        self.copies.insert(std::mem::replace(value, copy), copy);
+    }
+
+    fn value(&mut self, builder: &mut Builder, value: Value) -> Value {
+        let data = builder.kernel.values[value].clone();
+        let mut op = data.op;
+        builder.location = data.location;
+        self.copies.apply(op.operands_mut());
+        if let Op::Broadcast(inner, axes) = &op {
+            let shape = self.shape(builder.kernel, axes);
+            return builder.broadcast(*inner, &shape);
+        }
+        op.map_axes(|axis| self.axis(builder.kernel, axis));
+        match (&op, self.unified.stored.get(&value)) {
+            (Op::Load { tensor, index, fill }, Some(&stored)) if !self.overwritten.contains(tensor) => {
+                let extents = builder.kernel.interface.tensors[*tensor].shape.clone();
+                let tests = index.iter().zip(extents).flat_map(|(&c, extent)| inside(builder, c, &Range::upto(extent)));
+                let tests = tests.collect();
+                let guarded = guard(builder, tests, stored, *fill);
+                builder.broadcast(guarded, &builder.kernel.shape_of(&op))
+            }
+            _ => builder.add(data.dtype, op),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! One loop over the spans of a long axis, for a group of sinks.
+
+use tilekiln_ir::{
+    Axes, Axis, AxisData, AxisKind, BinaryOp, Block, Carried, Const, Coord, Exit, ExitKind, Kernel, Op, Stmt, Value,
+};
+
+use super::order::Places;
+use super::sink::streamed;
+use crate::edit::{Builder, Renames};
+
+/// The loop, after the initial values of its accumulators. Each reduction and dot becomes one of its results.
+pub(super) fn build(kernel: &mut Kernel, axis: Axis, sinks: &[usize], stmts: &[Stmt], places: &Places) -> Vec<Stmt> {
+    // Loads and stores keep their order. Tiles from outer blocks have no place, and so come first.
+    let tiles = streamed(kernel, sinks.iter().map(|&place| &stmts[place]), axis);
+    let mut work: Vec<_> = tiles.into_iter().map(|tile| (places.get(&tile).copied(), Stmt::Let(tile))).collect();
+    work.extend(sinks.iter().map(|&place| (Some(place), stmts[place].clone())));
+    work.sort_by_key(|(place, _)| *place);
+
+    let span = kernel.axes.push(AxisData { kind: AxisKind::Span, ..kernel.axes[axis].clone() });
+    let location = kernel.axes[axis].location.clone();
+    let body = Builder::new(kernel, location);
+    let mut rolled = Loop {
+        axis,
+        span,
+        body,
+        before: Vec::new(),
+        carried: Vec::new(),
+        next: Vec::new(),
+        copies: Renames::default(),
+    };
+    work.into_iter().for_each(|(_, stmt)| rolled.stmt(stmt));
+
+    let body = Block { stmts: rolled.body.stmts, exit: Exit { kind: ExitKind::Yield, values: rolled.next } };
+    rolled.before.push(Stmt::For { axis: span, carried: rolled.carried, body });
+    rolled.before
+}
+
+struct Loop<'k> {
+    axis: Axis,
+    span: Axis,
+    before: Vec<Stmt>,
+    body: Builder<'k>,
+    carried: Vec<Carried>,
+    next: Vec<Value>,
+    /// The span of each long tile.
+    copies: Renames,
+}
+
+impl Loop<'_> {
+    fn stmt(&mut self, mut stmt: Stmt) {
+        if let Stmt::Let(value) = stmt {
+            return self.value(value);
+        }
+        self.copies.apply(stmt.operands_mut());
+        if let Stmt::Store { index, .. } = &mut stmt {
+            index
+                .iter_mut()
+                .filter(|coord| **coord == Coord::Axis(self.axis))
+                .for_each(|c| *c = Coord::Axis(self.span));
+        }
+        self.body.stmts.push(stmt);
+    }
+
+    fn value(&mut self, value: Value) {
+        let data = self.body.kernel.values[value].clone();
+        let (dtype, shape, mut op) = (data.dtype, data.axes, data.op);
+        self.body.location = data.location;
+        self.copies.apply(op.operands_mut());
+        op.map_axes(|axis| if axis == self.axis { self.span } else { axis });
+        let identity = |op: BinaryOp| op.identity(dtype).expect("the verifier admits only folds with an identity");
+        match op {
+            Op::Reduce { op: combine, ref axes, .. } if axes.contains(&self.span) => {
+                let total = self.carry(value, None, identity(combine), &shape);
+                let part = self.body.add(dtype, op);
+                self.next.push(self.body.add(dtype, Op::Binary(combine, total, part)));
+            }
+            Op::Dot { lhs, rhs, axes, acc } if axes.contains(&self.span) => {
+                let acc = Some(self.carry(value, acc, Const::zero(dtype), &shape));
+                self.next.push(self.body.add(dtype, Op::Dot { lhs, rhs, axes, acc }));
+            }
+            Op::Scan { op: combine, value: terms, axis } if axis == self.span => {
+                let shape = &self.body.kernel.values[terms].axes - &Axes::from([axis]);
+                let unused = self.body.argument(dtype, shape.clone());
+                let total = self.carry(unused, None, identity(combine), &shape);
+                let within = self.body.add(dtype, op);
+                self.copies.insert(value, self.body.add(dtype, Op::Binary(combine, total, within)));
+                let part = self.body.add(dtype, Op::Reduce { op: combine, value: terms, axes: [axis].into() });
+                self.next.push(self.body.add(dtype, Op::Binary(combine, total, part)));
+            }
+            _ => self.copies.insert(value, self.body.add(dtype, op)),
+        }
+    }
+
+    /// Adds an accumulator that starts at `init`, else at `identity`, and ends as `result`. Returns its current value.
+    fn carry(&mut self, result: Value, init: Option<Value>, identity: Const, shape: &Axes) -> Value {
+        let mut before = Builder::new(self.body.kernel, self.body.location.clone());
+        let init = init.unwrap_or_else(|| before.constant(identity));
+        let init = before.broadcast(init, shape);
+        self.before.extend(before.stmts);
+        let current = self.body.argument(identity.dtype, shape.clone());
+        self.body.kernel.values[result].op = Op::Argument;
+        self.carried.push(Carried { init, current, result });
+        current
+    }
+}

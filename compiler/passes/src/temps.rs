@@ -1,0 +1,67 @@
+//! Which temps need memory, and which of those need it filled with zeros.
+
+use std::collections::BTreeMap;
+
+use tilekiln_ir::{Access, Affine, Axes, Axis, Block, Coord, Kernel, Range, Size, Stmt, StoreKind, TensorId};
+
+use crate::ranges::{no_more, reach, same_size};
+use crate::uses::{Tensors, escapes, loaded, stored};
+
+/// The temps that some grid uses, each with whether it must be zeroed before the launch.
+///
+/// One need not be if a single store provably writes all of it, in a grid before any that reads or updates it.
+pub fn temps(kernel: &Kernel) -> Vec<(TensorId, bool)> {
+    let (mut zeroed, mut covered) = (BTreeMap::new(), Tensors::new());
+    for grid in &kernel.grids {
+        let stmts = grid.body.walk();
+        let updates = stmts.iter().filter(|stmt| matches!(stmt, Stmt::Store { kind: StoreKind::Atomic(_), .. }));
+        for tensor in &loaded(kernel, stmts.iter().copied()) | &stored(updates.copied()) {
+            *zeroed.entry(tensor).or_default() |= !covered.contains(&tensor);
+        }
+        for tensor in stored(stmts) {
+            zeroed.entry(tensor).or_default();
+        }
+        find_covered(kernel, &grid.body, &grid.axes, &mut covered);
+    }
+    zeroed.into_iter().filter(|&(tensor, _)| kernel.interface.tensors[tensor].access == Access::Temp).collect()
+}
+
+/// Looks at the stores that run for every position of `around`, the axes of the grid and of the loops entered.
+fn find_covered(kernel: &Kernel, block: &Block, around: &[Axis], covered: &mut Tensors) {
+    for stmt in &block.stmts {
+        match stmt {
+            Stmt::Store { kind: StoreKind::Plain, tensor, index, .. } if covers(kernel, *tensor, index, around) => {
+                covered.insert(*tensor);
+            }
+            Stmt::For { axis, body, .. } if !body.stmts.iter().any(escapes) => {
+                find_covered(kernel, body, &[around, &[*axis]].concat(), covered);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn covers(kernel: &Kernel, tensor: TensorId, index: &[Coord], around: &[Axis]) -> bool {
+    let mut used = Axes::new();
+    let fills = index.iter().zip(&kernel.interface.tensors[tensor].shape).all(|(&coord, extent)| {
+        let affine = Affine::of(kernel, coord);
+        affine.axes.keys().all(|&axis| used.insert(axis)) && fills(kernel, &affine, extent)
+    });
+    // Any other axis could be empty, and then nothing would be stored.
+    let mut others = around.iter().copied().chain(kernel.index_shape(index)).filter(|axis| !used.contains(axis));
+    fills && others.all(|axis| kernel.axes[axis].range.static_length().is_some_and(|length| length > 0))
+}
+
+/// Whether a coordinate takes every value in `0..extent`: its axes count like the digits of a number, far enough.
+fn fills(kernel: &Kernel, affine: &Affine, extent: &Size) -> bool {
+    let (mut digits, mut unit): (Vec<_>, Size) = (affine.axes.iter().collect(), 1.into());
+    while let Some(place) = digits.iter().position(|(_, step)| same_size(kernel, step, &unit)) {
+        let Range::Sizes(start, end) = &kernel.axes[*digits.remove(place).0].range else { return false };
+        if !no_more(kernel, start, end) && affine.axes.len() > 1 {
+            return false;
+        }
+        unit = unit * (end.clone() - start.clone());
+    }
+    let spans = |(low, high)| no_more(kernel, &low, &0.into()) && no_more(kernel, extent, &high);
+    digits.is_empty() && affine.opaque.is_empty() && reach(kernel, affine).is_some_and(spans)
+}

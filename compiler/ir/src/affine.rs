@@ -25,7 +25,15 @@ impl Affine {
     pub fn of(kernel: &Kernel, coord: Coord) -> Affine {
         match coord {
             Coord::Axis(axis) => Affine { axes: [(axis, 1.into())].into(), ..Affine::fixed(0.into()) },
-            Coord::Value(value) => Affine::of_value(kernel, value, DEPTH),
+            Coord::Value(value) => Affine::of_value(kernel, value, DEPTH, |dtype| dtype == DType::I32),
+        }
+    }
+
+    /// The same for the low 32 bits of a coordinate, which may then have any integer type of that width or more.
+    pub(crate) fn of_low_bits(kernel: &Kernel, coord: Coord) -> Affine {
+        match coord {
+            Coord::Axis(_) => Affine::of(kernel, coord),
+            Coord::Value(value) => Affine::of_value(kernel, value, DEPTH, |dtype| dtype.is_int() && dtype.bits() >= 32),
         }
     }
 
@@ -60,17 +68,18 @@ impl Affine {
         Affine { constant, axes: BTreeMap::new(), opaque: BTreeMap::new() }
     }
 
-    fn of_value(kernel: &Kernel, value: Value, depth: u32) -> Affine {
+    fn of_value(kernel: &Kernel, value: Value, depth: u32, follows: fn(DType) -> bool) -> Affine {
         let data = &kernel.values[value];
         let opaque = || Affine { opaque: [(value, 1.into())].into(), ..Affine::fixed(0.into()) };
-        let operand = |value| Affine::of_value(kernel, value, depth - 1);
+        let operand = |value| Affine::of_value(kernel, value, depth - 1, follows);
         let scaled = |factor: Size, affine: &Affine| Affine::fixed(0.into()).plus(factor, affine);
         match data.op {
-            _ if depth == 0 || data.dtype != DType::I32 => opaque(),
-            Op::Const(constant) => Affine::fixed((constant.to_int() as i64).into()),
+            _ if depth == 0 || !follows(data.dtype) => opaque(),
+            Op::Const(constant) => Affine::fixed(i64::from(constant.to_int() as i32).into()),
             Op::Size(ref size) => Affine::fixed(size.clone()),
             Op::Index(axis) => Affine::of(kernel, Coord::Axis(axis)),
             Op::Broadcast(inner, _) => operand(inner),
+            Op::Cast(inner) if follows(kernel.values[inner].dtype) => operand(inner),
             Op::Unary(UnaryOp::Neg, inner) => scaled((-1).into(), &operand(inner)),
             Op::Binary(BinaryOp::Add, a, b) => operand(a).plus(1.into(), &operand(b)),
             Op::Binary(BinaryOp::Sub, a, b) => operand(a).plus((-1).into(), &operand(b)),

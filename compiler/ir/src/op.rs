@@ -103,6 +103,14 @@ pub enum Coord {
 }
 
 impl Coord {
+    /// The axis, if the coordinate is one.
+    pub fn axis(self) -> Option<Axis> {
+        match self {
+            Coord::Axis(axis) => Some(axis),
+            Coord::Value(_) => None,
+        }
+    }
+
     /// The tile, if the coordinate is one.
     pub fn value(self) -> Option<Value> {
         match self {

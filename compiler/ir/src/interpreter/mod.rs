@@ -17,7 +17,7 @@ mod values;
 pub use memory::{Bytes, View};
 pub use sample::Sample;
 
-use crate::{Const, Diagnostic, Kernel};
+use crate::{Const, Diagnostic, Kernel, Rule, verify};
 
 /// How the ranges of grids and loops are cut into spans. A masked kernel is right only at its capacities, so it uses
 /// those whatever the cut.
@@ -38,8 +38,8 @@ impl Cut {
 
 /// Launches `kernel`. `dims`, `tensors` and `scalars` follow the order of its interface; temps are allocated here.
 ///
-/// Arguments that break the interface are an error, and nothing is written. So is a failed assertion, with its
-/// location and message, and then the outputs are unspecified.
+/// A malformed kernel, or arguments that break its interface, give an error before anything is written. A failed
+/// assertion gives its location and message, and leaves the outputs unspecified.
 pub fn run(
     kernel: &Kernel,
     dims: &[i64],
@@ -47,6 +47,7 @@ pub fn run(
     scalars: &[Const],
     cut: Cut,
 ) -> Result<(), Diagnostic> {
+    verify(kernel)?;
     let interface = &kernel.interface;
     let refuse = |message: String| Diagnostic::new(&Default::default(), message);
     if dims.len() != interface.dims.len() {
@@ -59,8 +60,8 @@ pub fn run(
         let (size, spelled) = (check.size.eval(dims), interface.spell(&check.size));
         let fault = match (size, &check.rule) {
             (None, _) => format!("`{spelled}` has no value"),
-            (Some(size), crate::Rule::FitsI32) if i32::try_from(size).is_err() => format!("`{spelled}` overflows i32"),
-            (_, crate::Rule::Equals(other)) if other.eval(dims) != size => {
+            (Some(size), Rule::FitsI32) if i32::try_from(size).is_err() => format!("`{spelled}` overflows i32"),
+            (_, Rule::Equals(other)) if other.eval(dims) != size => {
                 format!("`{spelled}` differs from `{}`", interface.spell(other))
             }
             _ => continue,

@@ -98,7 +98,7 @@ fn a_missing_mask_shows() {
     assert!(sum("abs %e")(&[0.0; 3]).unwrap().is_nan());
     assert_eq!(sum("abs %e")(&[0.0; 4]), Ok(4.0));
     assert_eq!(sum("mul %x, %x")(&[2.0; 3]), Ok(12.0));
-    assert_eq!(sum("abs %e")(&[0.0; 5]).unwrap_err(), ":0:0: `j` has 5 positions, but a capacity of 4");
+    assert_eq!(sum("abs %e")(&[0.0; 5]).unwrap_err(), "`j` has 5 positions, but a capacity of 4");
 }
 
 #[test]

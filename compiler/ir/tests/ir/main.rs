@@ -2,7 +2,9 @@
 
 mod eval;
 mod interpreter;
+mod rules;
 mod text;
+mod verify;
 
 /// The kernels in `tests/fixtures`.
 const FIXTURES: [&str; 7] = [

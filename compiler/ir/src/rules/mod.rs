@@ -1,0 +1,27 @@
+//! The rules that a user's kernel must keep to be right for every cut and every order of its iterations.
+//!
+//! They hold for a kernel as it is captured and fused. The numbers are those of `docs/semantics.md`: [`spans`] has
+//! rules 2, 3 and 6, and [`races`] has rules 10 and 11.
+
+mod coordinate;
+mod limits;
+mod polynomial;
+mod races;
+mod spans;
+mod variation;
+
+use crate::{Diagnostic, Grid, Kernel, verify};
+
+/// Checks that a kernel is well-formed, within the limits, and free of races and of results that depend on the cut.
+pub fn check_rules(kernel: &Kernel) -> Result<(), Diagnostic> {
+    verify(kernel)?;
+    limits::kernel(kernel)?;
+    kernel.grids.iter().try_for_each(|grid| check_grid(kernel, grid))
+}
+
+/// Checks the rules for one well-formed grid over `kernel`'s arenas. It need not be one of `kernel.grids`.
+pub fn check_grid(kernel: &Kernel, grid: &Grid) -> Result<(), Diagnostic> {
+    limits::grid(kernel, grid)?;
+    spans::check(kernel, grid)?;
+    races::check(kernel, grid)
+}

@@ -1,0 +1,146 @@
+//! The types and shapes that each operation takes and gives.
+
+use super::{Verdict, ensure};
+use crate::{
+    Access, Axes, BinaryOp, Const, Coord, DType, Diagnostic, Kernel, Location, Op, StoreKind, TensorId, UnaryOp, Value,
+    ValueData,
+};
+
+pub(super) fn spell(kernel: &Kernel, dtype: DType, axes: &Axes) -> String {
+    let names: Vec<&str> = axes.iter().map(|&axis| kernel.axes[axis].name.as_str()).collect();
+    format!("{dtype}[{}]", names.join(", "))
+}
+
+fn require(holds: bool, message: impl FnOnce() -> String) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(message()) }
+}
+
+pub(super) fn value(kernel: &Kernel, data: &ValueData) -> Result<(), String> {
+    operands(kernel, data)?;
+    let (dtype, axes) = (kernel.dtype_of(&data.op).unwrap_or(data.dtype), kernel.shape_of(&data.op));
+    require(dtype == data.dtype && axes == data.axes, || {
+        let (given, claimed) = (spell(kernel, dtype, &axes), spell(kernel, data.dtype, &data.axes));
+        format!("an operation gives {given}, but its value claims {claimed}")
+    })
+}
+
+fn operands(kernel: &Kernel, data: &ValueData) -> Result<(), String> {
+    let dtype = |value: Value| kernel.values[value].dtype;
+    let takes = |name: &str, value, holds| require(holds, || format!("`{name}` does not take {}", dtype(value)));
+    let same = |name: &str, a: DType, b: DType| require(a == b, || format!("`{name}` mixes {a} and {b}"));
+    let has = |name: &str, value: Value, axes: &Axes| match axes.difference(&kernel.values[value].axes).next() {
+        Some(&axis) => Err(format!("`{name}` runs over `{}`, which its operand lacks", kernel.axes[axis].name)),
+        None => Ok(()),
+    };
+    let folds = |op: BinaryOp, value| {
+        require(op.identity(dtype(value)).is_some(), || format!("`{}` cannot fold", op.name()))?;
+        takes(op.name(), value, binary_takes(op, dtype(value)))
+    };
+    match data.op {
+        Op::Scalar(_) | Op::Index(_) | Op::Start(_) | Op::End(_) | Op::Argument | Op::Broadcast(..) | Op::Cast(_) => {
+            Ok(())
+        }
+        Op::Const(constant) => canonical(constant),
+        Op::Size(_) => require(matches!(data.dtype, DType::I32 | DType::I64), || "a size is i32 or i64".to_owned()),
+        Op::Unary(op, a) => takes(op.name(), a, unary_takes(op, dtype(a))),
+        Op::Binary(op, a, b) => {
+            same(op.name(), dtype(a), dtype(b)).and(takes(op.name(), a, binary_takes(op, dtype(a))))
+        }
+        Op::Compare(op, a, b) => same(op.name(), dtype(a), dtype(b)),
+        Op::Select(condition, a, b) => {
+            require(dtype(condition) == DType::Bool, || "the condition of `select` must be bool".to_owned())?;
+            same("select", dtype(a), dtype(b))
+        }
+        Op::MulAdd(a, b, c) => {
+            takes("mul_add", a, dtype(a).is_float())?;
+            same("mul_add", dtype(a), dtype(b)).and(same("mul_add", dtype(a), dtype(c)))
+        }
+        Op::Bitcast(a) => {
+            require(dtype(a).bits() == data.dtype.bits() && ![dtype(a), data.dtype].contains(&DType::Bool), || {
+                format!("`bitcast` cannot turn {} into {}", dtype(a), data.dtype)
+            })
+        }
+        Op::Load { tensor, ref index, fill } => {
+            coordinates(kernel, tensor, index)?;
+            fill.map_or(Ok(()), |fill| same("load", kernel.interface.tensors[tensor].dtype, dtype(fill)))
+        }
+        Op::Mask { value, fill, .. } => {
+            require(kernel.masked, || "a kernel that is not masked holds a mask".to_owned())?;
+            canonical(fill).and(same("mask", dtype(value), fill.dtype))
+        }
+        Op::Reduce { op, value, ref axes } => folds(op, value).and(has("reduce", value, axes)),
+        Op::Scan { op, value, axis } => folds(op, value).and(has("scan", value, &[axis].into())),
+        Op::Dot { lhs, rhs, ref axes, acc } => {
+            if ![lhs, rhs].iter().all(|&factor| matches!(dtype(factor), DType::I8 | DType::U8)) {
+                same("dot", dtype(lhs), dtype(rhs)).and(takes("dot", lhs, dtype(lhs).is_float()))?;
+            }
+            has("dot", lhs, axes).and(has("dot", rhs, axes))?;
+            let Some(acc) = acc else { return Ok(()) };
+            let product = &(&kernel.values[lhs].axes | &kernel.values[rhs].axes) - axes;
+            require(kernel.values[acc].axes.is_subset(&product), || {
+                "the extra term of a `dot` has an axis that the product lacks".to_owned()
+            })?;
+            same("dot", data.dtype, dtype(acc))
+        }
+        Op::Gather { value, axis, index } => {
+            require(dtype(index).is_int(), || format!("`gather` needs integer positions, not {}", dtype(index)))?;
+            has("gather", value, &[axis].into())
+        }
+    }
+}
+
+fn canonical(constant: Const) -> Result<(), String> {
+    let width = if constant.dtype == DType::Bool { 1 } else { constant.dtype.bits() };
+    require(constant.bits.unbounded_shr(width) == 0, || format!("{:#x} is no {}", constant.bits, constant.dtype))
+}
+
+fn unary_takes(op: UnaryOp, dtype: DType) -> bool {
+    match op {
+        UnaryOp::Neg | UnaryOp::Abs => dtype != DType::Bool,
+        UnaryOp::Not => !dtype.is_float(),
+        _ => dtype.is_float(),
+    }
+}
+
+fn binary_takes(op: BinaryOp, dtype: DType) -> bool {
+    match op {
+        BinaryOp::And | BinaryOp::Or | BinaryOp::Xor => !dtype.is_float(),
+        BinaryOp::Shl | BinaryOp::Shr => dtype.is_int(),
+        BinaryOp::MulHigh => dtype == DType::U32,
+        BinaryOp::Pow => dtype.is_float(),
+        _ => dtype != DType::Bool,
+    }
+}
+
+fn coordinates(kernel: &Kernel, tensor: TensorId, index: &[Coord]) -> Result<(), String> {
+    let data = &kernel.interface.tensors[tensor];
+    require(index.len() == data.shape.len(), || {
+        format!("`{}` has {} dimensions, but its index has {}", data.name, data.shape.len(), index.len())
+    })?;
+    let mut dtypes = index.iter().filter_map(|coord| coord.value()).map(|value| kernel.values[value].dtype);
+    dtypes.try_for_each(|dtype| require(dtype.is_int(), || format!("`{}` is indexed with {dtype}", data.name)))
+}
+
+pub(super) fn store(
+    kernel: &Kernel,
+    kind: StoreKind,
+    tensor: TensorId,
+    index: &[Coord],
+    value: Value,
+    at: &Location,
+) -> Verdict {
+    coordinates(kernel, tensor, index).map_err(|message| Diagnostic::new(at, message))?;
+    let (data, value) = (&kernel.interface.tensors[tensor], &kernel.values[value]);
+    let (name, dtype) = (&data.name, data.dtype);
+    ensure(data.access != Access::Read, at, || format!("`{name}` is stored to, but it is not `&mut`"))?;
+    ensure(value.dtype == dtype, at, || format!("`{name}` holds {dtype}, but is given {}", value.dtype))?;
+    if let StoreKind::Atomic(op) = kind {
+        let exists =
+            op != BinaryOp::Mul && op.identity(dtype).is_some() && binary_takes(op, dtype) && dtype.bits() >= 32;
+        return ensure(exists, at, || format!("there is no atomic `{}` on {dtype}", op.name()));
+    }
+    let Some(&extra) = value.axes.difference(&kernel.index_shape(index)).next() else { return Ok(()) };
+    let axis = &kernel.axes[extra].name;
+    Err(Diagnostic::new(at, format!("the value stored to `{name}` has the axis `{axis}`, which the index lacks"))
+        .with_help(format!("reduce the value over `{axis}`, or put `{axis}` in the index")))
+}

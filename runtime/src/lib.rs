@@ -12,10 +12,14 @@
 //! ```
 
 mod cpu;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod device;
 mod error;
 mod launch;
 mod tensor;
+#[cfg(feature = "wgpu")]
+mod webgpu;
 
 pub use device::Device;
 pub use error::{Error, ErrorKind, Result};

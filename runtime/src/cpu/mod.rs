@@ -10,7 +10,7 @@ use std::ops::Range;
 
 pub(crate) use block::{Block, LINE};
 use pool::{Grid, Pool};
-use tilekiln_bundle::{Arch, Code, CpuGrid, DeviceKind, Word};
+use tilekiln_bundle::{Arch, Code, CpuGrid, Word};
 use tilekiln_ir::{Access, DType, TensorId};
 
 use crate::device::{Backend, Storage};
@@ -46,12 +46,14 @@ struct Step {
 }
 
 impl Cpu {
-    pub fn open(rung: Option<Arch>) -> Result<Cpu> {
-        if let Some((arch, feature)) = rung.zip(rung.and_then(features::missing)) {
+    /// A device with those of `rungs` that the processor offers.
+    pub fn open(rungs: &[Arch]) -> Result<Cpu> {
+        if let &[arch] = rungs
+            && let Some(feature) = features::missing(arch)
+        {
             return Err(error!(Unavailable, "this CPU cannot run {arch}: it lacks {feature}"));
         }
-        let runs = |arch: &Arch| arch.device() == DeviceKind::Cpu && features::missing(*arch).is_none();
-        let chain = rung.map_or_else(|| Arch::ALL.iter().copied().filter(runs).collect(), |arch| vec![arch]);
+        let chain: Vec<Arch> = rungs.iter().copied().filter(|&arch| features::missing(arch).is_none()).collect();
         if chain.is_empty() {
             return Err(error!(Unavailable, "this CPU is neither x86-64-v2 or later nor aarch64"));
         }

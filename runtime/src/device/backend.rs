@@ -16,6 +16,11 @@ pub(crate) trait Backend: Send + Sync {
         false
     }
 
+    /// Whether it is a GPU in name only, which [`Device::best`](crate::Device::best) passes over.
+    fn is_software(&self) -> bool {
+        false
+    }
+
     /// Whether it has failed for good, so that opening its name again should give a new device.
     fn is_lost(&self) -> bool {
         false

@@ -16,39 +16,55 @@ pub(super) fn best() -> Result<Device> {
     if let Some(name) = std::env::var_os(VARIABLE).filter(|name| !name.is_empty()) {
         return by_name(&name.to_string_lossy()).map_err(|error| error.within(VARIABLE));
     }
-    Device::cpu()
+    let hardware = |name| by_name(name).ok().filter(|device| !device.backend().is_software());
+    ["cuda", "wgpu"].into_iter().find_map(hardware).map_or_else(Device::cpu, Ok)
 }
 
 /// The plain CPU device. It is never closed, because launches on borrowed memory use it without holding it.
 pub(super) fn cpu() -> Result<&'static Device> {
     static CPU: OnceLock<Result<Device>> = OnceLock::new();
-    CPU.get_or_init(|| Ok(new("cpu".into(), Box::new(Cpu::open(None)?)))).as_ref().map_err(Clone::clone)
+    CPU.get_or_init(|| Ok(new("cpu".into(), Box::new(Cpu::open(&rungs(DeviceKind::Cpu, None)?)?))))
+        .as_ref()
+        .map_err(Clone::clone)
 }
 
 pub(super) fn by_name(name: &str) -> Result<Device> {
-    let (kind, rest) = name.split_once(':').map_or((name, None), |(kind, rest)| (kind, Some(rest)));
-    match (kind, rest) {
+    match split(name) {
         ("cpu", None) => Device::cpu(),
-        ("cpu", _) => {
-            let rung = rung(DeviceKind::Cpu, rest)?;
-            shared(name, || Ok(Box::new(Cpu::open(rung)?)))
+        ("cpu", rung) => shared(name, || Cpu::open(&rungs(DeviceKind::Cpu, rung)?)),
+        #[cfg(feature = "wgpu")]
+        ("wgpu", rung) => shared(name, || crate::webgpu::WebGpu::open(rungs(DeviceKind::Wgpu, rung)?)),
+        #[cfg(feature = "cuda")]
+        ("cuda", rest) => {
+            let numbered = rest.map(split).and_then(|(ordinal, rung)| Some((ordinal.parse().ok()?, rung)));
+            let (ordinal, rung) = numbered.unwrap_or((0, rest));
+            let parts = [Some("cuda".into()), (ordinal > 0).then(|| format!("{ordinal}")), rung.map(str::to_owned)];
+            let name = parts.into_iter().flatten().collect::<Vec<_>>().join(":");
+            shared(&name, || crate::cuda::Cuda::open(ordinal, &rungs(DeviceKind::Cuda, rung)?))
         }
-        ("wgpu" | "cuda" | "reference", _) => Err(error!(Unavailable, "this build has no `{kind}` device")),
+        (kind, _) if ["wgpu", "cuda", "reference"].contains(&kind) => {
+            Err(error!(Unavailable, "this build has no {kind} device: turn on tilekiln's `{kind}` feature"))
+        }
         _ => Err(error!(Invalid, "`{name}` is not a device: expected cpu, wgpu, cuda or reference")),
     }
 }
 
-fn rung(kind: DeviceKind, name: Option<&str>) -> Result<Option<Arch>> {
-    let Some(name) = name else { return Ok(None) };
-    let rungs = || Arch::ALL.iter().copied().filter(|arch| arch.device() == kind);
-    match rungs().find(|arch| arch.name() == name) {
-        None => Err(error!(Invalid, "`{name}` is not a rung of {kind}: expected {}", alternatives(rungs()))),
-        found => Ok(found),
+fn split(name: &str) -> (&str, Option<&str>) {
+    name.split_once(':').map_or((name, None), |(first, rest)| (first, Some(rest)))
+}
+
+/// The rung of this name alone, or without a name all that a kind of device has, best first.
+fn rungs(kind: DeviceKind, name: Option<&str>) -> Result<Vec<Arch>> {
+    let all: Vec<Arch> = Arch::ALL.iter().copied().filter(|arch| arch.device() == kind).collect();
+    let Some(name) = name else { return Ok(all) };
+    match all.iter().find(|arch| arch.name() == name) {
+        Some(&arch) => Ok(vec![arch]),
+        None => Err(error!(Invalid, "`{name}` is not a rung of {kind}: expected {}", alternatives(all))),
     }
 }
 
 /// The open device of this name, or else a new one.
-fn shared(name: &str, open: impl FnOnce() -> Result<Box<dyn Backend>>) -> Result<Device> {
+fn shared<B: Backend + 'static>(name: &str, open: impl FnOnce() -> Result<B>) -> Result<Device> {
     static OPEN: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
     let mut devices = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
     devices.retain(|device| device.strong_count() > 0);
@@ -56,7 +72,7 @@ fn shared(name: &str, open: impl FnOnce() -> Result<Box<dyn Backend>>) -> Result
     if let Some(found) = alive.find(|device| device.name == name && !device.backend.is_lost()) {
         return Ok(Device(found));
     }
-    let device = new(name.into(), open()?);
+    let device = new(name.into(), Box::new(open()?));
     devices.push(Arc::downgrade(&device.0));
     Ok(device)
 }

@@ -4,6 +4,8 @@
 
 mod arg;
 mod check;
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+mod fold;
 mod matching;
 mod program;
 mod record;

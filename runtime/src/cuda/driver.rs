@@ -1,0 +1,169 @@
+//! Finding the NVIDIA driver, and asking it what a GPU can run.
+//!
+//! cudarc panics where the library or a symbol is missing, and its own probes do not exist if another crate in the
+//! build has it link the driver. So this looks for the library itself, and for every entry point that the device uses.
+
+use std::ffi::{CStr, c_int};
+use std::fmt;
+use std::sync::OnceLock;
+
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
+use libloading::Library;
+use tilekiln_bundle::{Arch, Artifact, Code};
+
+use crate::Result;
+use crate::error::error;
+
+/// The library's names, in the order in which cudarc tries them.
+const LIBRARIES: &[&str] = if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so", "libcuda.so.1"] };
+
+/// Declares the only functions of cudarc that the device calls, together with the list that is looked for.
+macro_rules! entry_points {
+    ($($name:ident)*) => {
+        pub(super) use sys::{$($name),*};
+        const ENTRY_POINTS: &[&str] = &[$(stringify!($name)),*];
+    };
+}
+entry_points! {
+    cuInit cuDriverGetVersion cuDeviceGetCount cuDeviceGet cuDeviceGetName cuDeviceGetAttribute
+    cuDevicePrimaryCtxRetain cuDevicePrimaryCtxRelease_v2 cuCtxGetCurrent cuCtxSetCurrent
+    cuStreamCreate cuStreamDestroy_v2 cuStreamSynchronize
+    cuMemAlloc_v2 cuMemFree_v2 cuMemsetD8Async cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2
+    cuModuleLoadDataEx cuModuleUnload cuModuleGetFunction cuFuncSetAttribute cuLaunchKernel
+}
+
+/// A version as major and minor.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Version(u32, u32);
+
+/// One GPU, under the driver that is installed.
+pub(super) struct Card {
+    pub handle: sys::CUdevice,
+    pub name: String,
+    pub capability: Version,
+    /// The newest PTX that the driver reads.
+    ptx: Version,
+    /// The most shared memory that a block can opt in to.
+    shared: u32,
+}
+
+impl Card {
+    pub fn find(ordinal: u32) -> Result<Card> {
+        static LIBRARY: OnceLock<Result<Library>> = OnceLock::new();
+        LIBRARY.get_or_init(load).as_ref().map_err(Clone::clone)?;
+        let check = |result: CUresult| match result {
+            CUresult::CUDA_SUCCESS => Ok(()),
+            _ => Err(error!(Unavailable, "the NVIDIA driver did not start: {}", name_of(result))),
+        };
+        let (mut version, mut count, mut handle, mut name) = (0, 0, 0, [0u8; 256]);
+        // SAFETY: the entry points are there, and each pointer leads to room for its answer.
+        unsafe {
+            check(cuInit(0))?;
+            check(cuDriverGetVersion(&mut version))?;
+            check(cuDeviceGetCount(&mut count))?;
+            if i64::from(ordinal) >= count.into() {
+                return Err(error!(Unavailable, "there is no CUDA device {ordinal}: the driver finds {count}"));
+            }
+            check(cuDeviceGet(&mut handle, ordinal as c_int))?;
+            check(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as c_int - 1, handle))?;
+        }
+        let attribute = |attribute| {
+            let mut value = 0;
+            // SAFETY: as above.
+            check(unsafe { cuDeviceGetAttribute(&mut value, attribute, handle) }).map(|()| value as u32)
+        };
+        let cuda = Version(version as u32 / 1000, version as u32 % 1000 / 10);
+        let Some(ptx) = newest_ptx(cuda) else {
+            return Err(error!(Unavailable, "the NVIDIA driver is too old: it offers CUDA {cuda}, and 10.0 is needed"));
+        };
+        Ok(Card {
+            handle,
+            name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned(),
+            capability: Version(
+                attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+                attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+            ),
+            ptx,
+            shared: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
+        })
+    }
+
+    /// Those of `rungs` that are no newer than the card. There is at least one.
+    pub fn chain(&self, rungs: &[Arch]) -> Result<Vec<Arch>> {
+        let needs = |arch: Arch| match arch {
+            Arch::Sm75 => Version(7, 5),
+            Arch::Sm80 => Version(8, 0),
+            _ => unreachable!("{arch} is not a CUDA rung"),
+        };
+        let chain: Vec<Arch> = rungs.iter().copied().filter(|&arch| needs(arch) <= self.capability).collect();
+        match (&chain[..], rungs) {
+            ([], &[.., oldest]) => {
+                let (name, has, needed) = (&self.name, self.capability, needs(oldest));
+                Err(error!(Unavailable, "{name} has compute capability {has}, but {oldest} needs {needed}"))
+            }
+            _ => Ok(chain),
+        }
+    }
+
+    /// Why the card or its driver cannot take an artifact of a rung that it has.
+    pub fn obstacle(&self, artifact: &Artifact) -> Option<Obstacle> {
+        let Code::Ptx { version: (major, minor), ref grids } = artifact.code else { return None };
+        let version = Version(major.into(), minor.into());
+        if version > self.ptx {
+            return Some(Obstacle::Ptx { needed: version, most: self.ptx });
+        }
+        let needed = grids.iter().map(|grid| grid.shared).max()?;
+        (needed > self.shared).then_some(Obstacle::Shared { needed, most: self.shared })
+    }
+}
+
+/// A reason to pass over an artifact. It is not text, so that passing over allocates nothing.
+pub(super) enum Obstacle {
+    Ptx { needed: Version, most: Version },
+    Shared { needed: u32, most: u32 },
+}
+
+fn load() -> Result<Library> {
+    // SAFETY: loading the driver runs only its own initialisers.
+    let library = LIBRARIES.iter().find_map(|name| unsafe { Library::new(*name) }.ok());
+    let library =
+        library.ok_or_else(|| error!(Unavailable, "no NVIDIA driver was found: {} did not load", LIBRARIES[0]))?;
+    // SAFETY: the symbols are only looked for, not used.
+    match ENTRY_POINTS.iter().find(|name| unsafe { library.get::<*const ()>(**name) }.is_err()) {
+        Some(name) => Err(error!(Unavailable, "the NVIDIA driver is too old: it lacks {name}")),
+        None => Ok(library),
+    }
+}
+
+/// The PTX version that came with a CUDA version, from CUDA 10.0, which was the first with sm_75.
+fn newest_ptx(cuda: Version) -> Option<Version> {
+    Some(match cuda {
+        Version(..10, _) => return None,
+        Version(10, minor) => Version(6, 3 + minor),
+        // CUDA 12.6 brought no new PTX.
+        Version(12, minor @ 6..) => Version(8, minor - 1),
+        Version(major, minor) => Version(major - 4, minor),
+    })
+}
+
+/// `CUDA_ERROR_OUT_OF_MEMORY (2)`.
+pub(super) fn name_of(result: CUresult) -> String {
+    format!("{result:?} ({})", result as u32)
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.0, self.1)
+    }
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Obstacle::Ptx { needed, most } => write!(f, "is PTX {needed}, but the driver reads up to {most}"),
+            Obstacle::Shared { needed, most } => {
+                write!(f, "needs {needed} bytes of shared memory, but the card has {most} for a block")
+            }
+        }
+    }
+}

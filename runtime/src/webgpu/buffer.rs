@@ -1,0 +1,116 @@
+//! Buffers, and copies of any bytes to and from them, although WebGPU copies only whole words.
+
+use std::mem::MaybeUninit;
+use std::sync::{Arc, mpsc};
+
+use wgpu::BufferUsages;
+
+use super::Gpu;
+use crate::Result;
+use crate::device::Storage;
+use crate::error::error;
+
+const WORD: u64 = wgpu::COPY_BUFFER_ALIGNMENT;
+
+/// Buffers and bindings are padded to the widest element that a shader may declare, a `vec4<u32>`.
+pub(super) const PADDING: u64 = 16;
+
+/// The most that one staging buffer holds.
+const CHUNK: usize = 32 << 20;
+
+pub(super) struct Buffer {
+    pub raw: wgpu::Buffer,
+    /// Its size without the padding.
+    bytes: u64,
+    gpu: Arc<Gpu>,
+}
+
+impl Buffer {
+    pub fn new(gpu: &Arc<Gpu>, bytes: u64) -> Result<Buffer> {
+        Ok(Buffer { raw: gpu.with(|_| gpu.buffer(bytes, BufferUsages::STORAGE))?, bytes, gpu: Arc::clone(gpu) })
+    }
+
+    /// Writes `part`, which lies within one word.
+    fn patch(&self, offset: u64, part: &[u8]) -> Result<()> {
+        if part.is_empty() {
+            return Ok(());
+        }
+        let (start, within) = (offset / WORD * WORD, (offset % WORD) as usize);
+        let mut word = [0; WORD as usize];
+        if within > 0 || offset + (part.len() as u64) < self.bytes {
+            self.gpu.read(&self.raw, start, WORD, |old| word.copy_from_slice(old))?;
+        }
+        word[within..][..part.len()].copy_from_slice(part);
+        self.gpu.queue.write_buffer(&self.raw, start, &word);
+        Ok(())
+    }
+}
+
+impl Storage for Buffer {
+    fn address(&self) -> Option<u64> {
+        None
+    }
+
+    unsafe fn upload(&self, offset: u64, data: &[u8]) -> Result<()> {
+        let (head, rest) = data.split_at(data.len().min((offset.next_multiple_of(WORD) - offset) as usize));
+        let (body, tail) = rest.split_at(rest.len() - rest.len() % WORD as usize);
+        self.gpu.with(|_| {
+            self.patch(offset, head)?;
+            let mut at = offset + head.len() as u64;
+            for chunk in body.chunks(CHUNK) {
+                self.gpu.queue.write_buffer(&self.raw, at, chunk);
+                at += chunk.len() as u64;
+                if chunk.len() == CHUNK {
+                    self.gpu.queue.submit([]);
+                    self.gpu.wait()?;
+                }
+            }
+            self.patch(at, tail)?;
+            self.gpu.queue.submit([]);
+            Ok(())
+        })
+    }
+
+    unsafe fn download(&self, offset: u64, out: &mut [MaybeUninit<u8>]) -> Result<()> {
+        self.gpu.with(|_| {
+            (offset..).step_by(CHUNK).zip(out.chunks_mut(CHUNK)).try_for_each(|(at, chunk)| {
+                self.gpu.read(&self.raw, at, chunk.len() as u64, |bytes| _ = chunk.write_copy_of_slice(bytes))
+            })
+        })
+    }
+}
+
+impl Gpu {
+    /// A padded buffer of zeros, which can be copied to and from.
+    pub fn buffer(&self, bytes: u64, usage: BufferUsages) -> Result<wgpu::Buffer> {
+        let size = bytes.max(1).next_multiple_of(PADDING);
+        if size > self.limits.max_buffer_size {
+            let what = format_args!("a buffer of {bytes} bytes is needed");
+            return Err(self.over_limit(what, "max_buffer_size", self.limits.max_buffer_size));
+        }
+        self.create(size, usage | BufferUsages::COPY_SRC | BufferUsages::COPY_DST)
+    }
+
+    /// Waits for earlier work, and shows some of a buffer's bytes to `visit`.
+    pub fn read(&self, from: &wgpu::Buffer, offset: u64, bytes: u64, visit: impl FnOnce(&[u8])) -> Result<()> {
+        let start = offset / WORD * WORD;
+        let size = (offset + bytes).next_multiple_of(WORD) - start;
+        let staging = self.create(size, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
+        let mut encoder = self.device.create_command_encoder(&Default::default());
+        encoder.copy_buffer_to_buffer(from, start, &staging, 0, size);
+        self.queue.submit([encoder.finish()]);
+        let (sender, receiver) = mpsc::channel();
+        staging.map_async(wgpu::MapMode::Read, .., move |result| _ = sender.send(result));
+        self.wait()?;
+        let failed = |cause: &dyn std::error::Error| error!(Driver, "wgpu could not map a buffer: {cause}");
+        receiver.try_recv().map_err(|cause| failed(&cause))?.map_err(|cause| failed(&cause))?;
+        let mapped = staging.get_mapped_range(..).map_err(|cause| failed(&cause))?;
+        visit(&mapped[(offset - start) as usize..][..bytes as usize]);
+        Ok(())
+    }
+
+    fn create(&self, size: u64, usage: BufferUsages) -> Result<wgpu::Buffer> {
+        let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
+        self.catching(|| Ok(self.device.create_buffer(&descriptor)))
+    }
+}

@@ -1,0 +1,221 @@
+//! The `wgpu` device. A launch is one compute pass in one submission.
+
+mod buffer;
+mod gpu;
+mod pipeline;
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use buffer::{Buffer, PADDING};
+use gpu::Gpu;
+use pipeline::Pipeline;
+use tilekiln_bundle::{Arch, Code, GpuGrid, Word};
+use tilekiln_ir::TensorId;
+use wgpu::BufferUsages;
+
+use crate::device::{Backend, Storage};
+use crate::launch::{Call, Selected, Temps};
+use crate::{Launch, Result};
+
+/// What bindings start at a multiple of. No adapter may ask for more, and with one value for all of them an `Aligned`
+/// guard on an offset in the buffer also holds of the offset in the binding.
+const BINDING_ALIGNMENT: u64 = 256;
+
+pub(crate) struct WebGpu {
+    gpu: Arc<Gpu>,
+    chain: Vec<Arch>,
+}
+
+/// What launches reuse. The queue runs them in order, so each may overwrite what the last one used.
+#[derive(Default)]
+struct Cache {
+    /// By the address of the grid, which is never freed.
+    pipelines: HashMap<usize, Pipeline>,
+    words: Option<wgpu::Buffer>,
+    status: Option<wgpu::Buffer>,
+    /// One for each temp, so that the limit on a buffer's size applies to each alone.
+    temps: Vec<Option<wgpu::Buffer>>,
+}
+
+/// A grid that has workgroups, ready to run.
+struct Dispatch {
+    pipeline: Pipeline,
+    groups: [u32; 3],
+    /// Where its words are in the launch's uniform buffer.
+    words: (u64, u64),
+    storage: Vec<Binding>,
+}
+
+struct Binding {
+    buffer: wgpu::Buffer,
+    offset: u64,
+    size: u64,
+}
+
+impl WebGpu {
+    pub fn open(chain: Vec<Arch>) -> Result<WebGpu> {
+        Ok(WebGpu { gpu: Arc::new(Gpu::open()?), chain })
+    }
+
+    fn run(&self, selected: &Selected<'_>, cache: &mut Cache) -> Result<()> {
+        let Code::Wgsl(grids) = &selected.artifact.code else { return Err(selected.wrong_code()) };
+        let (gpu, slots) = (&*self.gpu, &selected.temps.slots);
+        cache.temps.resize(cache.temps.len().max(slots.len()), None);
+        let temps = slots.iter().zip(&mut cache.temps);
+        let temps = temps.map(|(slot, kept)| self.reuse(kept, slot.layout.bytes(), BufferUsages::STORAGE));
+        let temps: Vec<_> = temps.collect::<Result<_>>()?;
+        let has_status = grids.iter().any(|grid| grid.words.contains(&Word::Status));
+        let status = self.reuse(&mut cache.status, PADDING, BufferUsages::STORAGE)?;
+
+        let (mut words, mut dispatches) = (Vec::new(), Vec::new());
+        for grid in grids {
+            // Shaders number their workgroups with a u32.
+            let most = [gpu.limits.max_compute_workgroups_per_dimension; 3];
+            let Some(groups) = selected.call.fold(grid, most, 32)? else { continue };
+            words.resize(words.len().next_multiple_of(BINDING_ALIGNMENT as usize), 0);
+            let start = words.len();
+            let storage = self.arguments(selected, grid, &temps, &status, &mut words)?;
+            words.resize(words.len().max(start + 1).next_multiple_of(PADDING as usize), 0);
+            let pipeline = match cache.pipelines.entry(std::ptr::from_ref(grid).addr()) {
+                Entry::Occupied(found) => found.get().clone(),
+                Entry::Vacant(place) => place.insert(gpu.pipeline(selected.call.instance, grid)?).clone(),
+            };
+            dispatches.push(Dispatch {
+                pipeline,
+                groups,
+                words: (start as u64, (words.len() - start) as u64),
+                storage,
+            });
+        }
+        if selected.call.preload || dispatches.is_empty() {
+            return Ok(());
+        }
+
+        let uniform = self.reuse(&mut cache.words, words.len() as u64, BufferUsages::UNIFORM)?;
+        let commands = gpu.catching(|| {
+            let mut encoder = gpu.device.create_command_encoder(&Default::default());
+            for (slot, buffer) in slots.iter().zip(&temps).filter(|(slot, _)| slot.zeroed) {
+                encoder.clear_buffer(buffer, 0, Some(slot.layout.bytes().next_multiple_of(PADDING)));
+            }
+            if has_status {
+                encoder.clear_buffer(&status, 0, None);
+            }
+            self.encode(&mut encoder, &dispatches, &uniform);
+            gpu.queue.write_buffer(&uniform, 0, &words);
+            Ok(encoder.finish())
+        })?;
+        gpu.queue.submit([commands]);
+        // Waiting here gives a failed assertion to the thread whose launch it was.
+        let mut word = [0; 4];
+        if has_status {
+            gpu.read(&status, 0, 4, |bytes| word.copy_from_slice(bytes))?;
+        }
+        selected.check_status(u32::from_le_bytes(word))
+    }
+
+    /// Appends a grid's words to `words`, and returns its storage bindings.
+    fn arguments(
+        &self,
+        selected: &Selected<'_>,
+        grid: &GpuGrid,
+        temps: &[wgpu::Buffer],
+        status: &wgpu::Buffer,
+        words: &mut Vec<u8>,
+    ) -> Result<Vec<Binding>> {
+        let mut storage = Vec::new();
+        for word in &grid.words {
+            let value = match *word {
+                Word::Address(id) => {
+                    let (binding, first) = self.bind(selected, id, temps)?;
+                    storage.push(binding);
+                    first
+                }
+                Word::Status => {
+                    storage.push(Binding { buffer: status.clone(), offset: 0, size: PADDING });
+                    0
+                }
+                _ => selected.word(word, 0)?,
+            };
+            words.extend(value.to_le_bytes());
+        }
+        Ok(storage)
+    }
+
+    /// The least binding that holds a tensor, and the position of the tensor's first element in it.
+    fn bind(&self, selected: &Selected<'_>, id: TensorId, temps: &[wgpu::Buffer]) -> Result<(Binding, u64)> {
+        let layout = selected.locate(id, 0).0;
+        let buffer = match selected.call.operand(id).and_then(|operand| operand.buffer()) {
+            Some(buffer) => (&*buffer.storage as &dyn Any).downcast_ref::<Buffer>().map(|buffer| &buffer.raw),
+            None => selected.temps.slots.iter().position(|slot| slot.id == id).map(|number| &temps[number]),
+        };
+        let buffer = buffer.expect("a checked call's tensors are on this device").clone();
+        let lead = layout.offset_bytes() % BINDING_ALIGNMENT;
+        let (needed, limit) = ((lead + layout.reach_bytes()).max(1), self.gpu.limits.max_storage_buffer_binding_size);
+        let size = needed.next_multiple_of(PADDING).min(limit / 4 * 4);
+        if size < needed {
+            let name = selected.name(id);
+            let what = format_args!("{name} needs a binding of {needed} bytes");
+            return Err(self.gpu.over_limit(what, "max_storage_buffer_binding_size", limit));
+        }
+        Ok((Binding { buffer, offset: layout.offset_bytes() - lead, size }, lead / layout.element_bytes()))
+    }
+
+    fn encode(&self, encoder: &mut wgpu::CommandEncoder, dispatches: &[Dispatch], uniform: &wgpu::Buffer) {
+        let mut pass = encoder.begin_compute_pass(&Default::default());
+        for Dispatch { pipeline, groups: [x, y, z], words, storage } in dispatches {
+            let words = Binding { buffer: uniform.clone(), offset: words.0, size: words.1 };
+            let entries: Vec<_> = (0..)
+                .zip([&words].into_iter().chain(storage))
+                .map(|(binding, &Binding { ref buffer, offset, size })| wgpu::BindGroupEntry {
+                    binding,
+                    resource: wgpu::BindingResource::Buffer(wgpu::BufferBinding {
+                        buffer,
+                        offset,
+                        size: wgpu::BufferSize::new(size),
+                    }),
+                })
+                .collect();
+            let group = wgpu::BindGroupDescriptor { label: None, layout: &pipeline.layout, entries: &entries };
+            pass.set_pipeline(&pipeline.raw);
+            pass.set_bind_group(0, &self.gpu.device.create_bind_group(&group), &[]);
+            pass.dispatch_workgroups(*x, *y, *z);
+        }
+    }
+
+    /// The buffer in `kept`, which is first replaced if it has fewer than `bytes`.
+    fn reuse(&self, kept: &mut Option<wgpu::Buffer>, bytes: u64, usage: BufferUsages) -> Result<wgpu::Buffer> {
+        let buffer = kept.take().filter(|buffer| buffer.size() >= bytes);
+        Ok(kept.insert(buffer.map_or_else(|| self.gpu.buffer(bytes, usage), Ok)?).clone())
+    }
+}
+
+impl Backend for WebGpu {
+    fn describe(&self) -> String {
+        format!("{}, {}", self.gpu.info.name, self.gpu.info.backend)
+    }
+
+    fn is_software(&self) -> bool {
+        self.gpu.info.device_type == wgpu::DeviceType::Cpu
+    }
+
+    fn is_lost(&self) -> bool {
+        self.gpu.is_lost()
+    }
+
+    fn allocate(&self, bytes: u64) -> Result<Box<dyn Storage>> {
+        Ok(Box::new(Buffer::new(&self.gpu, bytes)?))
+    }
+
+    fn launch(&self, call: &Call<'_>, temps: &mut Temps) -> Result<Launch> {
+        let selected = call.select(&self.chain, temps, |artifact| self.gpu.obstacle(artifact))?;
+        self.gpu.with(|cache| self.run(&selected, cache))?;
+        Ok(selected.record())
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.gpu.with(|_| self.gpu.wait())
+    }
+}

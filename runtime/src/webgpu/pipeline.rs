@@ -1,0 +1,97 @@
+//! From a grid's WGSL to a pipeline.
+
+use tilekiln_bundle::{Artifact, Code, GpuGrid, Word};
+use tilekiln_ir::Access;
+use wgpu::BufferBindingType;
+
+use super::Gpu;
+use crate::Result;
+use crate::launch::Instance;
+
+#[derive(Clone)]
+pub(super) struct Pipeline {
+    pub raw: wgpu::ComputePipeline,
+    pub layout: wgpu::BindGroupLayout,
+}
+
+impl Gpu {
+    /// The first of the adapter's limits that an artifact passes whatever its arguments.
+    pub fn obstacle(&self, artifact: &Artifact) -> Option<String> {
+        let (Code::Wgsl(grids), limits) = (&artifact.code, &self.limits) else { return None };
+        let needs = grids.iter().flat_map(|grid| {
+            let (buffers, threads) = (bindings(grid).count() as u32, grid.threads);
+            [
+                (
+                    buffers,
+                    "storage buffers",
+                    "max_storage_buffers_per_shader_stage",
+                    limits.max_storage_buffers_per_shader_stage,
+                ),
+                (
+                    threads,
+                    "threads",
+                    "max_compute_invocations_per_workgroup",
+                    limits.max_compute_invocations_per_workgroup,
+                ),
+                (threads, "threads", "max_compute_workgroup_size_x", limits.max_compute_workgroup_size_x),
+                (
+                    grid.shared,
+                    "shared bytes",
+                    "max_compute_workgroup_storage_size",
+                    limits.max_compute_workgroup_storage_size,
+                ),
+            ]
+        });
+        let (needed, unit, name, limit) = needs.into_iter().find(|(needed, _, _, limit)| needed > limit)?;
+        Some(self.over_limit(format_args!("needs {needed} {unit}"), name, limit.into()).to_string())
+    }
+
+    pub fn pipeline(&self, instance: &Instance, grid: &GpuGrid) -> Result<Pipeline> {
+        let storage = bindings(grid).map(|word| {
+            let tensor = match word {
+                Word::Address(id) => instance.tensors.get(id.as_u32() as usize),
+                _ => None,
+            };
+            BufferBindingType::Storage { read_only: tensor.is_some_and(|tensor| tensor.data.access == Access::Read) }
+        });
+        let entries: Vec<_> = (0..)
+            .zip([BufferBindingType::Uniform].into_iter().chain(storage))
+            .map(|(binding, ty)| wgpu::BindGroupLayoutEntry {
+                binding,
+                visibility: wgpu::ShaderStages::COMPUTE,
+                ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
+                count: None,
+            })
+            .collect();
+        let (device, label) = (&self.device, Some(instance.kernel));
+        let module = self.catching(|| {
+            let source = wgpu::ShaderSource::Wgsl(grid.source.as_str().into());
+            let checks =
+                wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
+            // SAFETY: every loop of a kernel ends: it is counted, or is a `while` that fails after 2^31 trips.
+            Ok(unsafe { device.create_shader_module_trusted(wgpu::ShaderModuleDescriptor { label, source }, checks) })
+        })?;
+        self.catching(|| {
+            let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
+            let groups =
+                wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
+            let raw = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+                label,
+                layout: Some(&device.create_pipeline_layout(&groups)),
+                module: &module,
+                entry_point: Some(&grid.entry),
+                compilation_options: wgpu::PipelineCompilationOptions {
+                    zero_initialize_workgroup_memory: false,
+                    ..Default::default()
+                },
+                cache: None,
+            });
+            Ok(Pipeline { raw, layout })
+        })
+    }
+}
+
+/// The words that each have a storage binding.
+fn bindings(grid: &GpuGrid) -> impl Iterator<Item = &Word> {
+    grid.words.iter().filter(|word| matches!(word, Word::Address(_) | Word::Status))
+}

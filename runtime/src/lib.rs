@@ -17,6 +17,8 @@ mod cuda;
 mod device;
 mod error;
 mod launch;
+#[cfg(feature = "reference")]
+mod reference;
 mod tensor;
 #[cfg(feature = "wgpu")]
 mod webgpu;

@@ -39,6 +39,7 @@ impl Device {
     ///
     /// The names are `cpu`, `wgpu`, `cuda` and `reference`. A rung may follow, as in `cpu:x86-64-v2` or `cuda:sm_80`,
     /// and the device then runs that rung alone. `cuda:1` and `cuda:1:sm_80` name the second GPU.
+    /// `reference:1`, `reference:3` and `reference:whole` fix the interpreter's cut, which otherwise changes each launch.
     pub fn by_name(name: &str) -> Result<Device> {
         open::by_name(name)
     }

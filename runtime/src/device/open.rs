@@ -42,6 +42,8 @@ pub(super) fn by_name(name: &str) -> Result<Device> {
             let name = parts.into_iter().flatten().collect::<Vec<_>>().join(":");
             shared(&name, || crate::cuda::Cuda::open(ordinal, &rungs(DeviceKind::Cuda, rung)?))
         }
+        #[cfg(feature = "reference")]
+        ("reference", cut) => shared(name, || crate::reference::Reference::open(cut)),
         (kind, _) if ["wgpu", "cuda", "reference"].contains(&kind) => {
             Err(error!(Unavailable, "this build has no {kind} device: turn on tilekiln's `{kind}` feature"))
         }

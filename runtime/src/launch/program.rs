@@ -28,6 +28,9 @@ pub(crate) struct Instance {
     pub scalars: Vec<usize>,
     /// For each artifact, the function of each of its CPU grids.
     pub entries: Vec<Vec<CpuEntry>>,
+    /// Its IR, once the reference device has needed it.
+    #[cfg(feature = "reference")]
+    pub parsed: std::sync::OnceLock<Result<crate::reference::Parsed>>,
 }
 
 pub(crate) struct TensorParam {
@@ -86,6 +89,8 @@ impl Instance {
             tensors,
             scalars,
             entries: entries.collect::<Result<_>>()?,
+            #[cfg(feature = "reference")]
+            parsed: Default::default(),
         })
     }
 }

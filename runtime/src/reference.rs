@@ -1,0 +1,103 @@
+//! The `reference` device: the interpreter, on a kernel's IR as it was captured.
+//!
+//! A kernel must be right for every cut, but two cuts of a right kernel may give quite different results: through
+//! cancellation in a sum, a comparison of such sums, or the winner of a scatter. So the device cannot judge between
+//! cuts. It gives each launch of an instance the next cut, and the caller's own checks judge each.
+
+use std::slice;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tilekiln_ir::interpreter::{self, Bytes, Cut, View};
+use tilekiln_ir::{Access, Kernel};
+
+use crate::cpu::{Block, LINE};
+use crate::device::{Backend, Storage};
+use crate::error::{alternatives, error};
+use crate::launch::{Call, Temps};
+use crate::{Launch, Result};
+
+/// Each cut, with its name after `reference:` and its name as a variant. The first shows the most mistakes.
+const CUTS: [(Cut, &str, &str); 3] =
+    [(Cut::Spans(3), "3", "cut-3"), (Cut::Spans(1), "1", "cut-1"), (Cut::Whole, "whole", "cut-whole")];
+
+pub(crate) struct Reference {
+    /// The position in [`CUTS`] of the one cut to use, if the name gave one.
+    fixed: Option<usize>,
+}
+
+/// An instance as this device keeps it.
+pub(crate) struct Parsed {
+    kernel: Kernel,
+    launches: AtomicUsize,
+}
+
+impl Reference {
+    pub fn open(cut: Option<&str>) -> Result<Reference> {
+        let find = |cut| {
+            let names = CUTS.map(|(_, name, _)| name);
+            let found = names.iter().position(|name| *name == cut);
+            found.ok_or_else(|| error!(Invalid, "`{cut}` is not a cut of reference: expected {}", alternatives(names)))
+        };
+        Ok(Reference { fixed: cut.map(find).transpose()? })
+    }
+}
+
+impl Parsed {
+    fn new(text: &str) -> Result<Parsed> {
+        let kernel = Kernel::parse(text).map_err(|cause| error!(Bundle, "its IR does not parse: {cause}"))?;
+        Ok(Parsed { kernel, launches: AtomicUsize::new(0) })
+    }
+
+    fn run(&self, call: &Call<'_>, cut: Cut) -> Result<()> {
+        let interface = &call.instance.data.interface;
+        let views = interface.tensors.iter().filter_map(|(id, tensor)| {
+            let operand = call.operand(id)?;
+            let (start, length) = (operand.address() as *mut u8, operand.layout.reach_bytes() as usize);
+            // SAFETY: the range lies in the host's memory and is borrowed for the call. If it is written to, the borrow
+            // is exclusive and meets no other argument's range. The interpreter stores bools as 0 or 1.
+            let bytes = unsafe {
+                match tensor.access {
+                    Access::Write => Bytes::Write(slice::from_raw_parts_mut(start, length)),
+                    _ => Bytes::Read(slice::from_raw_parts(start, length)),
+                }
+            };
+            Some(View { bytes, offset: 0, strides: operand.layout.strides().iter().map(|&s| s as usize).collect() })
+        });
+        let scalars: Vec<_> = interface.scalars.keys().map(|id| call.scalar(id)).collect();
+        interpreter::run(&self.kernel, call.dims, views.collect(), &scalars, cut).map_err(|fault| {
+            // Only what happens in a kernel's body has a line.
+            if fault.location.line == 0 { error!(Invalid, "{}", fault.message) } else { error!(Assertion, "{fault}") }
+        })
+    }
+}
+
+impl Backend for Reference {
+    fn describe(&self) -> String {
+        self.fixed.map_or("interpreter, every cut in turn".into(), |cut| format!("interpreter, {}", CUTS[cut].2))
+    }
+
+    fn is_host(&self) -> bool {
+        true
+    }
+
+    fn allocate(&self, bytes: u64) -> Result<Box<dyn Storage>> {
+        Ok(Box::new(Block::new(bytes, LINE)?))
+    }
+
+    fn launch(&self, call: &Call<'_>, _: &mut Temps) -> Result<Launch> {
+        let instance = call.instance;
+        let parsed = instance.parsed.get_or_init(|| Parsed::new(&instance.data.ir)).as_ref().map_err(Clone::clone)?;
+        let turn = || parsed.launches.fetch_add(usize::from(!call.preload), Ordering::Relaxed) % CUTS.len();
+        let (cut, _, variant) = CUTS[self.fixed.unwrap_or_else(turn)];
+        let mut temp_bytes = 0u64;
+        for temp in instance.data.interface.tensors.values().filter(|tensor| tensor.access == Access::Temp) {
+            let grow = |bytes: u64, size| call.size(size).map(|extent| bytes.saturating_mul(extent.max(0) as u64));
+            temp_bytes = temp_bytes.saturating_add(temp.shape.iter().try_fold(temp.dtype.bytes().into(), grow)?);
+        }
+        if !call.preload {
+            parsed.run(call, cut)?;
+        }
+        let (kernel, grids) = (instance.kernel, parsed.kernel.grids.len());
+        Ok(Launch { kernel, instance: &instance.label, arch: "interpreter", variant, grids, temp_bytes })
+    }
+}

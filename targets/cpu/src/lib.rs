@@ -1,1 +1,92 @@
-//! The CPU targets of tilekiln.
+//! The CPU targets: one lowering to a vector IR, which Cranelift compiles for 128-bit rungs and rustc for wider ones.
+
+mod lower;
+mod plan;
+mod print;
+mod rung;
+mod vector;
+
+use std::path::PathBuf;
+
+use tilekiln_bundle::{Arch, Artifact, Code, Guard, Temp};
+use tilekiln_ir::{Diagnostic, Kernel, Location};
+
+use crate::plan::CpuTable;
+use crate::rung::Rung;
+
+/// What the objects are built for, and with.
+#[derive(Clone, Debug)]
+pub struct Toolchain {
+    /// The Rust compiler.
+    pub rustc: PathBuf,
+    /// The target's triple.
+    pub triple: String,
+    /// A folder for intermediate files.
+    pub folder: PathBuf,
+}
+
+/// One instance on one rung.
+#[derive(Clone, Debug)]
+pub struct Compiled {
+    /// Its variants, the preferred first.
+    pub artifacts: Vec<Artifact>,
+    /// An object file that defines their symbols.
+    pub object: Vec<u8>,
+}
+
+/// The symbols that an object may leave for the C library to define.
+pub const IMPORTS: &[&str] = &[
+    "memcpy", "memmove", "memset", "fmaf", "fma", "fmodf", "fmod", "powf", "pow", "exp", "exp2", "tanh", "logf", "log",
+    "log2f", "log2", "sinf", "sin", "cosf", "cos", "erff", "erf",
+];
+
+/// The rungs of a target, the best first. The last is its base, which every processor of that kind runs.
+pub fn rungs(triple: &str) -> &'static [Arch] {
+    match triple.split('-').next() {
+        Some("x86_64") => &[Arch::X86V4, Arch::X86V3, Arch::X86V2],
+        Some("aarch64") => &[Arch::Aarch64],
+        _ => &[],
+    }
+}
+
+/// Compiles a fused instance for one rung. Its symbols start with `symbol_prefix`, which is an identifier.
+pub fn compile(fused: &Kernel, arch: Arch, symbol_prefix: &str, toolchain: &Toolchain) -> Result<Compiled, Diagnostic> {
+    let place = fused.grids.first().map_or_else(Location::default, |grid| grid.location.clone());
+    let refuse = |message: String| Diagnostic::new(&place, message);
+    let rung = Rung::of(arch).ok_or_else(|| refuse(format!("{arch} is not a CPU")))?;
+    let (mut artifacts, mut functions) = (Vec::<Artifact>::new(), Vec::new());
+    for (variant, guarded) in [("main", true), ("any", false)] {
+        if artifacts.last().is_some_and(|artifact| artifact.guards.is_empty()) {
+            break;
+        }
+        let mut kernel = fused.clone();
+        let limits = tilekiln_passes::schedule(&mut kernel, &CpuTable { rung, guarded });
+        tilekiln_passes::roll(&mut kernel)?;
+        let (mut grids, mut assertions) = (Vec::new(), Vec::new());
+        for (number, grid) in kernel.grids.iter().enumerate() {
+            let symbol = format!("{symbol_prefix}_{variant}_{number}");
+            let (function, launch) = lower::lower(&kernel, grid, rung, symbol, &mut assertions)?;
+            functions.push(function);
+            grids.push(launch);
+        }
+        let temp = |(id, zeroed)| {
+            let data: &tilekiln_ir::TensorData = &kernel.interface.tensors[id];
+            Temp { id, dtype: data.dtype, shape: data.shape.clone(), zeroed }
+        };
+        artifacts.push(Artifact {
+            arch,
+            variant: variant.to_owned(),
+            guards: limits.into_iter().map(|(size, most)| Guard::AtMost(size, most.into())).collect(),
+            temps: tilekiln_passes::temps(&kernel).into_iter().map(temp).collect(),
+            assertions,
+            code: Code::Cpu(grids),
+        });
+    }
+    let object = if rung.wide {
+        print::rustc::compile(&print::wide::print(&functions, rung), arch, symbol_prefix, toolchain)
+    } else {
+        let object = print::cranelift::compile(&functions, arch, &toolchain.triple);
+        object.map_err(|error| format!("Cranelift refused the {arch} code: {error}"))
+    };
+    Ok(Compiled { artifacts, object: object.map_err(refuse)? })
+}

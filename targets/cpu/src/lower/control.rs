@@ -1,0 +1,141 @@
+//! Statements, loops and branches.
+
+use tilekiln_ir::{self as ir, Axis, Block, Carried, ExitKind, Op, Range, Value};
+
+use super::nest::Point;
+use super::{Lowering, Span};
+use crate::plan::{capacity, spread};
+use crate::vector::{Binary, Label, Reg, Stmt};
+
+/// Where `continue` and `break` go, and the tiles that they set.
+pub struct OpenLoop {
+    next: Label,
+    done: Label,
+    carried: Vec<Value>,
+}
+
+impl Lowering<'_> {
+    /// Lowers a block, whose yield sets `results`.
+    pub(super) fn block(&mut self, block: &Block, results: &[Value]) {
+        for stmt in &block.stmts {
+            self.b.freeze_memory();
+            match stmt {
+                ir::Stmt::Let(value) => self.define(*value),
+                ir::Stmt::Store { kind, tensor, index, value, .. } => self.store(*kind, *tensor, index, *value),
+                ir::Stmt::For { axis, carried, body } => self.sequence(*axis, carried, body),
+                ir::Stmt::If { condition, arms, results } => {
+                    let condition = self.scalar(*condition);
+                    self.branch(condition, |this| this.block(&arms[0], results), |this| this.block(&arms[1], results));
+                }
+                ir::Stmt::Assert { condition, message, location } => {
+                    self.assertions.push(format!("{location}: {message}"));
+                    let (condition, status) = (self.scalar(*condition), self.assertions.len() as u32);
+                    self.b.push(Stmt::If(condition, Vec::new(), vec![Stmt::Return(status)]));
+                }
+            }
+            self.adopt(&stmt.results());
+        }
+        match (block.exit.kind, self.loops.last()) {
+            (ExitKind::Yield, _) | (_, None) => self.hand_over(&block.exit.values, results),
+            (kind, Some(open)) => {
+                let (label, carried) =
+                    (if kind == ExitKind::Break { open.done } else { open.next }, open.carried.clone());
+                self.hand_over(&block.exit.values, &carried);
+                self.b.push(Stmt::Leave(label));
+            }
+        }
+    }
+
+    /// Reads those of the stored `values` that have one element into registers, before their buffers can be reused.
+    fn adopt(&mut self, values: &[Value]) {
+        self.b.freeze_memory();
+        for &value in values {
+            if self.plan.buffers.contains_key(&value) && spread(self.kernel, &self.kernel.values[value].axes).is_empty()
+            {
+                let reg = self.scalar(value);
+                self.scalars.insert(value, reg);
+            }
+        }
+    }
+
+    fn define(&mut self, value: Value) {
+        let data = &self.kernel.values[value];
+        match &data.op {
+            Op::Reduce { op, value: operand, axes } => self.reduce(value, *op, *operand, axes),
+            Op::Scan { op, value: operand, axis } => self.scan(value, *op, *operand, *axis),
+            Op::Dot { lhs, rhs, axes, acc } => self.dot(value, [*lhs, *rhs], axes, *acc),
+            _ if spread(self.kernel, &data.axes).is_empty() => {
+                let reg = self.compute(value, &mut Point::default());
+                self.scalars.insert(value, reg);
+            }
+            _ if self.plan.storage.riders.values().any(|riders| riders.contains(&value)) => {}
+            _ if self.plan.buffers.contains_key(&value) => self.materialise(value),
+            _ => {}
+        }
+    }
+
+    pub(super) fn branch(&mut self, condition: Reg, then: impl FnOnce(&mut Self), otherwise: impl FnOnce(&mut Self)) {
+        match self.b.known_int(condition) {
+            Some(0) => otherwise(self),
+            Some(_) => then(self),
+            None => {
+                let (then, otherwise) = (self.apart(then), self.apart(otherwise));
+                self.b.push(Stmt::If(condition, then, otherwise));
+            }
+        }
+    }
+
+    /// The statements that `body` makes, in a scope of their own.
+    fn apart(&mut self, body: impl FnOnce(&mut Self)) -> Vec<Stmt> {
+        self.b.open();
+        body(self);
+        self.b.close()
+    }
+
+    /// Wraps what `body` makes in a block that can be left early, if that is `needed`.
+    pub(super) fn labelled(&mut self, needed: bool, label: Label, body: impl FnOnce(&mut Self)) {
+        if !needed {
+            return body(self);
+        }
+        let stmts = self.apart(body);
+        self.b.push(Stmt::Block(label, stmts));
+    }
+
+    fn sequence(&mut self, axis: Axis, carried: &[Carried], body: &Block) {
+        carried.iter().for_each(|carried| self.fill(carried.current, carried.init));
+        let current: Vec<Value> = carried.iter().map(|carried| carried.current).collect();
+        let (next, done) = (self.b.label(), self.b.label());
+        let blocks = body.walk().into_iter().flat_map(ir::Stmt::blocks).chain([body]);
+        let leaves = blocks.into_iter().any(|block| block.exit.kind != ExitKind::Yield);
+        let ((start, end), step) = (self.bounds(axis), capacity(self.kernel, axis));
+        let even = step == 1 || self.kernel.axes[axis].range.static_length().is_some_and(|n| n % u64::from(step) == 0);
+        self.loops.push(OpenLoop { next, done, carried: current.clone() });
+        self.labelled(leaves, done, |this| {
+            this.count(start, end, step, &mut |this, start| {
+                let (full, left) = (this.b.int(step.into()), this.b.binary(Binary::Sub, end, start));
+                let extent = if even { full } else { this.b.binary(Binary::Min, full, left) };
+                this.spans.insert(axis, Span { start, extent });
+                this.adopt(&current);
+                this.labelled(leaves, next, |this| this.block(body, &current));
+            });
+        });
+        self.loops.pop();
+    }
+
+    /// The start and the end of an axis' whole range.
+    pub(super) fn bounds(&mut self, axis: Axis) -> (Reg, Reg) {
+        match &self.kernel.axes[axis].range {
+            Range::Sizes(start, end) => (self.size(start), self.size(end)),
+            Range::Values(start, end) => (self.scalar(*start), self.scalar(*end)),
+        }
+    }
+
+    pub(super) fn span(&mut self, axis: Axis) -> Span {
+        if let Some(&span) = self.spans.get(&axis) {
+            return span;
+        }
+        let (start, end) = self.bounds(axis);
+        let end = self.b.binary(Binary::Max, end, start);
+        Span { start, extent: self.b.binary(Binary::Sub, end, start) }
+    }
+}

@@ -1,0 +1,168 @@
+//! Dots, as blocks of accumulators that stay in registers.
+//!
+//! With the lanes on an axis of the result, a block is some rows by some vectors: one factor is read as vectors, and
+//! the other is broadcast from wherever it lies. With the lanes on a contracted axis, both are read as vectors, a block
+//! is some rows of each factor, and each accumulator's lanes are summed at the end.
+
+use tilekiln_ir::{Axes, Axis, BinaryOp, Value};
+
+use super::nest::{Body, Point, Sweep};
+use super::{Lowering, arithmetic};
+use crate::plan::{capacity, spread};
+use crate::vector::{Binary, Reg};
+
+/// The rows of the blocks that take what whole blocks leave over.
+const SHORT_BLOCK: u32 = 2;
+
+struct Dot<'a> {
+    result: Value,
+    /// The factor that a block's rows run over, then the one that its columns do.
+    factors: [Value; 2],
+    contracted: &'a Axes,
+    acc: Option<Value>,
+    lanes: Option<Axis>,
+}
+
+impl<'a> Lowering<'a> {
+    pub(super) fn dot(&mut self, result: Value, mut factors: [Value; 2], contracted: &Axes, acc: Option<Value>) {
+        let axes = |value: Value| spread(self.kernel, &self.kernel.values[value].axes);
+        let lanes = self.lanes_for(result, &(&axes(result) | contracted));
+        factors.sort_by_key(|&factor| lanes.is_some_and(|lanes| axes(factor).contains(&lanes)));
+        let longest = |own: Value, other: Value| {
+            let free = &axes(own) - &axes(other);
+            free.into_iter().max_by_key(|&axis| capacity(self.kernel, axis))
+        };
+        let (rows, columns) = (longest(factors[0], factors[1]), longest(factors[1], factors[0]));
+        let dot = Dot { result, factors, contracted, acc, lanes };
+        if lanes.is_some_and(|lanes| !contracted.contains(&lanes)) {
+            self.lanes_in_result(&dot, rows);
+        } else {
+            self.lanes_contracted(&dot, rows, columns);
+        }
+    }
+
+    /// Visits an axis in blocks of `size` places. With no axis, visits one block of one.
+    ///
+    /// The last block may repeat the last place. It then computes and stores the same values twice.
+    fn blocks(&mut self, axis: Option<Axis>, size: u32, point: &Point, body: Body<'_, 'a, Vec<Point>>) {
+        let Some(axis) = axis else { return body(self, vec![point.clone()]) };
+        let (zero, extent) = (self.b.int(0), self.span(axis).extent);
+        let size = size.min(capacity(self.kernel, axis));
+        let whole = self.b.with(Binary::DivUnsigned, extent, size);
+        let whole = self.b.with(Binary::Mul, whole, size);
+        self.count(zero, whole, size, &mut |this, first| {
+            body(this, (0..size).map(|row| point.at(axis, first, row)).collect());
+        });
+        let left = self.b.binary(Binary::Sub, extent, whole);
+        if let Some(left) = self.b.known_int(left).filter(|&left| left > 0) {
+            return body(self, (0..left as u32).map(|row| point.at(axis, whole, row)).collect());
+        }
+        let (last, short) = (self.b.with(Binary::Sub, extent, 1), SHORT_BLOCK.min(size - 1));
+        if short > 0 {
+            self.count(whole, extent, short, &mut |this, first| {
+                let clamped = |row| {
+                    let place = this.b.with(Binary::Add, first, row);
+                    point.at(axis, this.b.binary(Binary::Min, place, last), 0)
+                };
+                let rows = (0..short).map(clamped).collect();
+                body(this, rows);
+            });
+        }
+    }
+
+    /// Adds the product of each row's factor and each column's, at one place of the contracted axes.
+    fn multiply(&mut self, dot: &Dot, block: [&[Point]; 2], inner: &Point, sums: &[Reg]) {
+        let factor = |this: &mut Self, side: usize, point: &Point| this.eval(dot.factors[side], &mut point.join(inner));
+        let columns: Vec<Reg> = block[1].iter().map(|column| factor(self, 1, column)).collect();
+        let shared = dot.lanes.is_some_and(|lanes| {
+            !dot.contracted.contains(&lanes) && self.kernel.values[dot.factors[0]].axes.contains(&lanes)
+        });
+        for (row, sums) in block[0].iter().zip(sums.chunks(columns.len())) {
+            let mut left = None;
+            for ((column, &right), &sum) in block[1].iter().zip(&columns).zip(sums) {
+                // On a batch axis, each vector of a row has a factor of its own.
+                let own = if shared { None } else { left };
+                let left = *left.insert(own.unwrap_or_else(|| factor(self, 0, &column.join(row))));
+                let old = self.b.copy(sum);
+                let mut new = self.b.multiply_add(left, right, old);
+                if let Some(live) = self.live(inner) {
+                    new = self.b.select(live, new, old);
+                }
+                self.b.assign(sum, new);
+            }
+        }
+    }
+
+    fn lanes_in_result(&mut self, dot: &Dot, rows: Option<Axis>) {
+        let data = &self.kernel.values[dot.result];
+        let (height, vectors) = self.b.rung.block;
+        let operands: Vec<Value> = dot.factors.into_iter().chain(dot.acc).collect();
+        let unroll = if rows.is_some() { vectors } else { 4 };
+        let sweep = Sweep { unroll, ..self.sweep_for(&operands, dot.lanes, false) };
+        let outer = &data.axes - &rows.into_iter().chain(dot.lanes).collect();
+        self.each(&outer, &Point::default(), &mut |this, point| {
+            this.blocks(rows, height, &point, &mut |this, rows| {
+                this.sweep(dot.lanes, sweep, &point, &mut |this, columns| {
+                    let mut cells = cells(&rows, &columns);
+                    let start = |cell: &mut Point| match dot.acc {
+                        Some(acc) => {
+                            let reg = this.eval(acc, cell);
+                            let reg = this.b.splat(reg);
+                            this.b.copy(reg)
+                        }
+                        None => this.accumulator(BinaryOp::Add, data.dtype, true),
+                    };
+                    let sums: Vec<Reg> = cells.iter_mut().map(start).collect();
+                    this.each(dot.contracted, &Point::default(), &mut |this, inner| {
+                        this.multiply(dot, [&rows, &columns], &inner, &sums);
+                    });
+                    for (cell, &sum) in cells.iter().zip(&sums) {
+                        let total = this.b.copy(sum);
+                        this.write(dot.result, cell, total);
+                    }
+                });
+            });
+        });
+    }
+
+    /// Also the form for f64, which has no lanes.
+    fn lanes_contracted(&mut self, dot: &Dot, rows: Option<Axis>, columns: Option<Axis>) {
+        let data = &self.kernel.values[dot.result];
+        let (height, width) = if rows.is_some() && columns.is_some() { (4, self.b.rung.block.1) } else { (4, 4) };
+        let unroll = if rows.or(columns).is_some() { 1 } else { 4 };
+        let outer = &data.axes - &rows.into_iter().chain(columns).collect();
+        let contracted = dot.contracted - &dot.lanes.into_iter().collect();
+        self.each(&outer, &Point::default(), &mut |this, point| {
+            this.blocks(rows, height, &point, &mut |this, rows| {
+                this.blocks(columns, width, &point, &mut |this, columns| {
+                    let mut cells = cells(&rows, &columns);
+                    let mut zero = || this.accumulator(BinaryOp::Add, data.dtype, dot.lanes.is_some());
+                    let sums: Vec<Vec<Reg>> = (0..unroll).map(|_| cells.iter().map(|_| zero()).collect()).collect();
+                    this.each(&contracted, &Point::default(), &mut |this, inner| {
+                        this.sweep(dot.lanes, Sweep { unroll, padded: false }, &inner, &mut |this, steps| {
+                            for (step, sums) in steps.iter().zip(&sums) {
+                                this.multiply(dot, [&rows, &columns], step, sums);
+                            }
+                        });
+                    });
+                    let finish = |(number, cell): (usize, &mut Point)| {
+                        let parts: Vec<Reg> = sums.iter().map(|sums| sums[number]).collect();
+                        let mut total = this.combine(BinaryOp::Add, data.dtype, &parts);
+                        if dot.lanes.is_some() {
+                            total = this.fold_lanes(BinaryOp::Add, data.dtype, total);
+                        }
+                        let Some(acc) = dot.acc else { return total };
+                        let acc = this.eval(acc, cell);
+                        arithmetic::binary(&mut this.b, BinaryOp::Add, data.dtype, acc, total)
+                    };
+                    let totals: Vec<Reg> = cells.iter_mut().enumerate().map(finish).collect();
+                    cells.iter().zip(totals).for_each(|(cell, total)| this.write(dot.result, cell, total));
+                });
+            });
+        });
+    }
+}
+
+fn cells(rows: &[Point], columns: &[Point]) -> Vec<Point> {
+    rows.iter().flat_map(|row| columns.iter().map(|column| column.join(row))).collect()
+}

@@ -1,0 +1,191 @@
+//! Loop nests over the axes of a tile, and the points that they visit.
+//!
+//! The lanes' axis gets two loops. The main one takes several whole vectors at a time, and assumes unit strides. The
+//! last one takes one vector at a time, with a mask and any strides. So no guard is needed for any view.
+
+use std::collections::{BTreeMap, HashMap};
+
+use tilekiln_ir::{Axes, Axis, CompareOp, Op, Value};
+
+use super::{Lowering, lane_of};
+use crate::plan::{capacity, spread};
+use crate::vector::{Binary, Expr, Lane, Reg, Stmt, Type, Unary};
+
+/// A place in a span, as an i64 register plus a constant, which addresses can fold.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub reg: Reg,
+    pub plus: u32,
+}
+
+/// The lanes of a vector.
+#[derive(Clone, Copy)]
+pub struct Lanes {
+    pub axis: Axis,
+    /// In the last loop, how many elements are left, which may be more than a vector holds.
+    pub left: Option<Reg>,
+}
+
+/// One element of a tile, or one vector of them. An axis that is not named is at its first place.
+#[derive(Clone, Default)]
+pub struct Point {
+    pub places: BTreeMap<Axis, Place>,
+    pub lanes: Option<Lanes>,
+    pub known: HashMap<Value, Reg>,
+}
+
+impl Point {
+    pub fn at(&self, axis: Axis, reg: Reg, plus: u32) -> Point {
+        let mut places = self.places.clone();
+        places.insert(axis, Place { reg, plus });
+        Point { places, lanes: self.lanes, known: HashMap::new() }
+    }
+
+    /// This point with the places and the lanes of another added.
+    pub fn join(&self, other: &Point) -> Point {
+        let mut point = self.with_lanes(self.lanes.or(other.lanes));
+        point.places.extend(&other.places);
+        point
+    }
+
+    pub fn with_lanes(&self, lanes: Option<Lanes>) -> Point {
+        Point { places: self.places.clone(), lanes, known: HashMap::new() }
+    }
+}
+
+/// How to step along the lanes' axis.
+#[derive(Clone, Copy)]
+pub struct Sweep {
+    /// The vectors in one step of the main loop: a power of two.
+    pub unroll: u32,
+    /// Whether the last vector may run past the extent, as it can when only scratch is touched.
+    pub padded: bool,
+}
+
+pub type Body<'b, 'a, T> = &'b mut dyn FnMut(&mut Lowering<'a>, T);
+
+impl<'a> Lowering<'a> {
+    /// A counted loop. One that is known to run at most once leaves no loop behind.
+    pub(super) fn count(&mut self, start: Reg, end: Reg, step: u32, body: Body<'_, 'a, Reg>) {
+        match self.b.known_int(start).zip(self.b.known_int(end)).map(|(start, end)| end.saturating_sub(start)) {
+            Some(..=0) => {}
+            Some(length) if length <= step.into() => body(self, start),
+            _ => {
+                let index = self.b.open_loop();
+                body(self, index);
+                let body = self.b.close();
+                self.b.push(Stmt::Loop { index, start, end, step: step.into(), body });
+            }
+        }
+    }
+
+    /// Visits each element of `axes`, the one that is best for lanes innermost.
+    pub(super) fn each(&mut self, axes: &Axes, point: &Point, body: Body<'_, 'a, Point>) {
+        let Some(axis) = self.plan.order.sorted(&spread(self.kernel, axes)).pop() else {
+            return body(self, point.clone());
+        };
+        let (zero, extent) = (self.b.int(0), self.span(axis).extent);
+        let inner = axes - &Axes::from([axis]);
+        self.count(zero, extent, 1, &mut |this, place| this.each(&inner, &point.at(axis, place, 0), body));
+    }
+
+    /// Visits all of `axes`, in vectors along `lanes` if there are any.
+    pub(super) fn nest(&mut self, axes: &Axes, lanes: Option<Axis>, sweep: Sweep, body: Body<'_, 'a, Vec<Point>>) {
+        let outer = axes - &lanes.into_iter().collect();
+        self.each(&outer, &Point::default(), &mut |this, point| this.sweep(lanes, sweep, &point, body));
+    }
+
+    /// Steps along the lanes' axis. With none, visits the one point.
+    pub(super) fn sweep(&mut self, lanes: Option<Axis>, sweep: Sweep, point: &Point, body: Body<'_, 'a, Vec<Point>>) {
+        let Some(axis) = lanes else { return body(self, vec![point.clone()]) };
+        let width = self.b.rung.lanes;
+        let vectors = capacity(self.kernel, axis).div_ceil(width);
+        let unroll = sweep.unroll.min(1 << vectors.ilog2());
+        let (zero, mut extent) = (self.b.int(0), self.span(axis).extent);
+        let group = |reg, count: u32, left| -> Vec<Point> {
+            let point = point.with_lanes(Some(Lanes { axis, left }));
+            (0..count).map(|number| point.at(axis, reg, number * width)).collect()
+        };
+        if sweep.padded {
+            let rounded = self.b.with(Binary::Add, extent, width - 1);
+            extent = self.b.with(Binary::And, rounded, -f64::from(width));
+        }
+        let mut bulk = self.b.with(Binary::And, extent, -f64::from(width * unroll));
+        if sweep.padded {
+            self.count(zero, bulk, width * unroll, &mut |this, place| body(this, group(place, unroll, None)));
+            if unroll > 1 {
+                self.count(bulk, extent, width, &mut |this, place| body(this, group(place, 1, None)));
+            }
+            return;
+        }
+        if capacity(self.kernel, axis) < width * unroll {
+            bulk = zero;
+        } else {
+            let outer = std::mem::take(&mut self.assumed);
+            let index = self.b.open_loop();
+            body(self, group(index, unroll, None));
+            let stmts = self.b.close();
+            for word in std::mem::replace(&mut self.assumed, outer) {
+                let stride = self.word(word);
+                let holds = self.b.is(stride, CompareOp::Eq, 1);
+                bulk = self.b.select(holds, bulk, zero);
+            }
+            self.b.push(Stmt::Loop { index, start: zero, end: bulk, step: (width * unroll).into(), body: stmts });
+        }
+        self.count(bulk, extent, width, &mut |this, place| {
+            let left = this.b.binary(Binary::Sub, extent, place);
+            body(this, group(place, 1, Some(left)));
+        });
+    }
+
+    /// The axis for the lanes of a nest that computes `value`. A 64-bit type has none.
+    pub(super) fn lanes_for(&self, value: Value, axes: &Axes) -> Option<Axis> {
+        let narrow = lane_of(self.kernel.values[value].dtype).bytes() == 4;
+        self.plan.order.top(&spread(self.kernel, axes)).filter(|_| narrow)
+    }
+
+    /// How to sweep a nest that evaluates `operands`, or computes them if `fresh`.
+    pub(super) fn sweep_for(&self, operands: &[Value], lanes: Option<Axis>, fresh: bool) -> Sweep {
+        let mut inline: Vec<Value> = operands.iter().copied().filter(|&v| fresh || self.is_inline(v)).collect();
+        let mut next = 0;
+        while let Some(&value) = inline.get(next) {
+            for operand in self.kernel.values[value].op.operands() {
+                if self.is_inline(operand) && !inline.contains(&operand) {
+                    inline.push(operand);
+                }
+            }
+            next += 1;
+        }
+        inline.retain(|&value| lanes.is_some_and(|axis| self.kernel.values[value].axes.contains(&axis)));
+        let padded = !inline.iter().any(|&value| matches!(self.kernel.values[value].op, Op::Load { .. }));
+        let cycles: u32 = inline.iter().map(|&value| crate::plan::cycles(self.kernel, value)).sum();
+        Sweep { unroll: [4, 2, 1][(cycles as usize / 16).min(2)], padded }
+    }
+
+    /// A point's place along an axis, as one i64.
+    pub(super) fn place(&mut self, point: &Point, axis: Axis) -> Reg {
+        match point.places.get(&axis) {
+            Some(place) => self.b.with(Binary::Add, place.reg, place.plus),
+            None => self.b.int(0),
+        }
+    }
+
+    /// The live lanes at a point, unless all are.
+    pub(super) fn live(&mut self, point: &Point) -> Option<Reg> {
+        let count = self.b.with(Binary::Min, point.lanes?.left?, self.b.rung.lanes);
+        let count = self.b.convert(Unary::Convert, count, Lane::I32);
+        let iota = self.b.pure(Type { lane: Lane::I32, vector: true }, Expr::Iota);
+        Some(self.b.compare(CompareOp::Lt, iota, count))
+    }
+
+    /// Visits each live lane of a vector alone, with its number.
+    pub(super) fn each_lane(&mut self, point: &Point, lanes: Lanes, body: Body<'_, 'a, (Reg, Point)>) {
+        let (zero, width) = (self.b.int(0), self.b.int(self.b.rung.lanes.into()));
+        let count = lanes.left.map_or(width, |left| self.b.binary(Binary::Min, left, width));
+        let first = self.place(point, lanes.axis);
+        self.count(zero, count, 1, &mut |this, lane| {
+            let place = this.b.binary(Binary::Add, first, lane);
+            body(this, (lane, point.with_lanes(None).at(lanes.axis, place, 0)));
+        });
+    }
+}

@@ -1,0 +1,190 @@
+//! Reading and writing the tiles that are stored in scratch.
+
+use tilekiln_ir::{Axes, Axis, CompareOp, DType, Value};
+
+use super::nest::{Body, Lanes, Point, Sweep};
+use super::{Lowering, arithmetic, lane_of};
+use crate::plan::{Buffer, STAGE, spread};
+use crate::vector::{Address, Binary, Expr, Lane, Memory, Mode, Reg, Stmt, Type};
+
+impl<'a> Lowering<'a> {
+    fn address_in(&mut self, buffer: &Buffer, point: &Point) -> Address {
+        let mut terms = vec![self.b.int(buffer.offset as i64)];
+        for (number, &(axis, stride)) in buffer.strides.iter().enumerate() {
+            let Some(place) = point.places.get(&axis) else { continue };
+            // Sweeps step by powers of two, so adding the constant never carries from one panel into the next.
+            for mut part in [place.reg, self.b.int(place.plus.into())] {
+                if let Some(panel) = buffer.panel.filter(|_| number == 0) {
+                    let width = self.b.rung.panel();
+                    let before = self.b.with(Binary::And, part, -f64::from(width));
+                    terms.push(self.b.with(Binary::Mul, before, (panel / u64::from(width)) as f64));
+                    part = self.b.with(Binary::And, part, width - 1);
+                }
+                terms.push(self.b.with(Binary::Mul, part, stride as f64));
+            }
+        }
+        self.b.address(self.scratch, terms)
+    }
+
+    /// The place of vector or lane `number` in one of the small areas at the start of scratch.
+    pub(super) fn slot(&mut self, offset: u64, number: Reg, bytes: u32) -> Address {
+        let terms = vec![self.b.int(offset as i64), self.b.with(Binary::Mul, number, bytes)];
+        self.b.address(self.scratch, terms)
+    }
+
+    /// Stores a register as it is, but a bool as an i32.
+    pub(super) fn spill(&mut self, address: Address, mut reg: Reg) {
+        if self.b.ty(reg).lane == Lane::Bool {
+            reg = arithmetic::to_bits(&mut self.b, DType::Bool, reg);
+        }
+        self.b.push(Stmt::Store(Memory::Full, address, Mode::All, reg));
+    }
+
+    /// Loads what [`Self::spill`] stored. A `fresh` load stays where it is, since the open nest wrote its memory.
+    pub(super) fn reload(&mut self, ty: Type, address: Address, fresh: bool) -> Reg {
+        let stored = if ty.lane == Lane::Bool { ty.with(Lane::I32) } else { ty };
+        let reg = if fresh {
+            self.b.pinned(stored, Expr::Load(Memory::Full, address, Mode::All))
+        } else {
+            self.b.load(stored, Memory::Full, address, Mode::All)
+        };
+        if ty.lane == Lane::Bool { self.b.is(reg, CompareOp::Ne, 0) } else { reg }
+    }
+
+    pub(super) fn read(&mut self, value: Value, point: &mut Point) -> Reg {
+        let (buffer, lanes) = (&self.plan.buffers[&value], self.varies(value, point));
+        if let Some(lanes) = lanes.filter(|lanes| buffer.strides[0].0 != lanes.axis) {
+            return self.lane_by_lane(value, point, lanes, Self::read);
+        }
+        let address = self.address_in(buffer, point);
+        self.reload(Type { lane: lane_of(self.kernel.values[value].dtype), vector: lanes.is_some() }, address, false)
+    }
+
+    pub(super) fn write(&mut self, value: Value, point: &Point, reg: Reg) {
+        let reg = if self.varies(value, point).is_some() { self.b.splat(reg) } else { reg };
+        let address = self.address_in(&self.plan.buffers[&value], point);
+        self.spill(address, reg);
+    }
+
+    /// Builds a vector from scalars. This is the way out for every operation and access that has no vector form.
+    pub(super) fn lane_by_lane(
+        &mut self,
+        value: Value,
+        point: &Point,
+        lanes: Lanes,
+        element: fn(&mut Self, Value, &mut Point) -> Reg,
+    ) -> Reg {
+        self.each_lane(point, lanes, &mut |this, (lane, mut point)| {
+            let (reg, address) = (element(this, value, &mut point), this.slot(0, lane, 4));
+            this.spill(address, reg);
+        });
+        let ty = Type { lane: lane_of(self.kernel.values[value].dtype), vector: true };
+        self.reload(ty, Address::at(self.scratch), true)
+    }
+
+    /// Computes a pointwise tile into its buffer.
+    pub(super) fn materialise(&mut self, value: Value) {
+        let axes = &self.kernel.values[value].axes;
+        let lanes = self.lanes_for(value, axes);
+        match self.plan.storage.transposed.get(&value).copied().zip(lanes) {
+            Some(turn) => self.transpose(axes, turn, value, Self::compute, &mut |this, (point, reg)| {
+                this.write(value, &point, reg);
+            }),
+            None => self.copy(value, value, Self::compute),
+        }
+    }
+
+    /// Sets one tile's buffer to another tile.
+    pub(super) fn fill(&mut self, target: Value, source: Value) {
+        self.b.freeze_memory();
+        self.copy(target, source, Self::eval);
+    }
+
+    fn copy(&mut self, target: Value, source: Value, element: fn(&mut Self, Value, &mut Point) -> Reg) {
+        let axes = &self.kernel.values[target].axes;
+        let lanes = self.lanes_for(target, axes);
+        self.nest(axes, lanes, self.sweep_for(&[source], lanes, target == source), &mut |this, mut points| {
+            let regs: Vec<Reg> = points.iter_mut().map(|point| element(this, source, point)).collect();
+            points.iter().zip(regs).for_each(|(point, reg)| this.write(target, point, reg));
+        });
+    }
+
+    /// Moves the values that leave a block into their targets, all at once.
+    pub(super) fn hand_over(&mut self, sources: &[Value], targets: &[Value]) {
+        let buffers = &self.plan.buffers;
+        let mut shapes = Vec::<(Axes, u32, Vec<(Value, Value)>)>::new();
+        for (&source, &target) in sources.iter().zip(targets).filter(|(s, t)| buffers.get(s) != buffers.get(t)) {
+            let data = &self.kernel.values[target];
+            let shape = (data.axes.clone(), lane_of(data.dtype).bytes());
+            match shapes.iter_mut().find(|group| (&group.0, group.1) == (&shape.0, shape.1)) {
+                Some(group) => group.2.push((source, target)),
+                None => shapes.push((shape.0, shape.1, vec![(source, target)])),
+            }
+        }
+        // Only tiles of one shape can be each other's targets, so one nest for each shape reads before it writes.
+        for (axes, _, moves) in shapes {
+            self.b.freeze_memory();
+            let lanes = self.lanes_for(moves[0].1, &axes);
+            self.nest(&axes, lanes, Sweep { unroll: 1, padded: true }, &mut |this, mut points| {
+                let regs: Vec<Reg> = moves.iter().map(|pair| this.eval(pair.0, &mut points[0])).collect();
+                moves.iter().zip(regs).for_each(|(pair, reg)| this.write(pair.1, &points[0], reg));
+            });
+        }
+    }
+
+    /// Evaluates `value` in vectors along one axis and hands it to `sink` in vectors along another, a square at a time.
+    pub(super) fn transpose(
+        &mut self,
+        axes: &Axes,
+        (from, to): (Axis, Axis),
+        value: Value,
+        element: fn(&mut Self, Value, &mut Point) -> Reg,
+        sink: Body<'_, 'a, (Point, Reg)>,
+    ) {
+        let (width, zero) = (self.b.rung.lanes, self.b.int(0));
+        let ty = Type { lane: lane_of(self.kernel.values[value].dtype), vector: true };
+        let [from_extent, to_extent] = [from, to].map(|axis| self.span(axis).extent);
+        let others = &spread(self.kernel, axes) - &Axes::from([from, to]);
+        self.each(&others, &Point::default(), &mut |this, point| {
+            this.count(zero, to_extent, width, &mut |this, to_place| {
+                this.count(zero, from_extent, width, &mut |this, from_place| {
+                    let corner = point.at(to, to_place, 0).at(from, from_place, 0);
+                    let [reading, writing] =
+                        [(from, from_extent, from_place), (to, to_extent, to_place)].map(|(axis, extent, place)| {
+                            Lanes { axis, left: Some(this.b.binary(Binary::Sub, extent, place)) }
+                        });
+                    this.each_lane(&corner, writing, &mut |this, (row, point)| {
+                        let reg = element(this, value, &mut point.with_lanes(Some(reading)));
+                        let (reg, address) = (this.b.splat(reg), this.slot(STAGE, row, 4 * width));
+                        this.spill(address, reg);
+                    });
+                    this.turn_stage();
+                    this.each_lane(&corner, reading, &mut |this, (row, point)| {
+                        let address = this.slot(STAGE, row, 4 * width);
+                        let reg = this.reload(ty, address, true);
+                        sink(this, (point.with_lanes(Some(writing)), reg));
+                    });
+                });
+            });
+        });
+    }
+
+    /// Transposes the square of vectors in the staging area, by one perfect shuffle for each bit of a lane's number.
+    fn turn_stage(&mut self) {
+        let width = self.b.rung.lanes;
+        let address = |this: &Self, row: u32| Address {
+            offset: (STAGE as u32 + row * width * 4) as i32,
+            ..Address::at(this.scratch)
+        };
+        let ty = Type { lane: Lane::F32, vector: true };
+        let mut rows: Vec<Reg> = (0..width).map(|row| self.reload(ty, address(self, row), true)).collect();
+        for _ in 0..width.ilog2() {
+            let (upper, lower) = rows.split_at(rows.len() / 2);
+            let pairs = upper.iter().zip(lower);
+            rows = pairs
+                .flat_map(|(&a, &b)| [Binary::ZipLow, Binary::ZipHigh].map(|zip| self.b.binary(zip, a, b)))
+                .collect();
+        }
+        (0..width).zip(rows).for_each(|(row, reg)| self.spill(address(self, row), reg));
+    }
+}

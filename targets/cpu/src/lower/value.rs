@@ -1,0 +1,136 @@
+//! Evaluates a tile at a point. The result is a vector if the tile varies along the point's lanes, else a scalar.
+
+use tilekiln_bundle::Word;
+use tilekiln_ir::{Axis, DType, Op, Value};
+
+use super::nest::{Lanes, Point};
+use super::{Lowering, arithmetic, lane_of, math};
+use crate::vector::{Binary, Expr, Lane, Reg, Type, Unary};
+
+impl Lowering<'_> {
+    pub(super) fn is_inline(&self, value: Value) -> bool {
+        !self.scalars.contains_key(&value) && (!self.plan.buffers.contains_key(&value) || self.riding.contains(&value))
+    }
+
+    /// The point's lanes, if `value` varies along them.
+    pub(super) fn varies(&self, value: Value, point: &Point) -> Option<Lanes> {
+        point.lanes.filter(|lanes| self.kernel.values[value].axes.contains(&lanes.axis))
+    }
+
+    /// Reads a tile from where it is kept, or else computes it.
+    pub(super) fn eval(&mut self, value: Value, point: &mut Point) -> Reg {
+        if let Some(&reg) = self.scalars.get(&value).or(point.known.get(&value)) {
+            return reg;
+        }
+        let reg = if self.is_inline(value) { self.compute(value, point) } else { self.read(value, point) };
+        point.known.insert(value, reg);
+        reg
+    }
+
+    /// Whether a value's own operation takes vectors.
+    fn has_lanes(&self, value: Value) -> bool {
+        let data = &self.kernel.values[value];
+        let dtype = |value: Value| self.kernel.values[value].dtype;
+        match data.op {
+            Op::Load { .. } => true,
+            Op::Gather { .. } => false,
+            _ if data.op.operands().into_iter().any(|operand| dtype(operand).bytes() == 8) => false,
+            Op::Unary(op, _) => math::has_lanes(op),
+            Op::Binary(op, _, b) => {
+                arithmetic::binary_has_lanes(&self.b, op, data.dtype, self.kernel.constant(b).is_some())
+            }
+            Op::Cast(from) => arithmetic::cast_has_lanes(dtype(from), data.dtype),
+            _ => true,
+        }
+    }
+
+    /// Applies a value's own operation.
+    pub(super) fn compute(&mut self, value: Value, point: &mut Point) -> Reg {
+        if let Some(lanes) = self.varies(value, point).filter(|_| !self.has_lanes(value)) {
+            return self.lane_by_lane(value, point, lanes, Self::compute);
+        }
+        let data = &self.kernel.values[value];
+        let dtype = data.dtype;
+        let dtype_of = |value: Value| self.kernel.values[value].dtype;
+        match data.op {
+            Op::Const(constant) => arithmetic::constant(&mut self.b, constant),
+            Op::Scalar(scalar) => {
+                let bits = self.word_as(Word::Scalar(scalar), lane_of(dtype).as_int());
+                arithmetic::from_bits(&mut self.b, dtype, bits)
+            }
+            Op::Size(ref size) => {
+                let size = self.size(size);
+                self.b.convert(Unary::Convert, size, lane_of(dtype))
+            }
+            Op::Index(axis) => self.index(axis, point),
+            Op::Start(axis) => self.span(axis).start,
+            Op::End(axis) => {
+                let span = self.span(axis);
+                self.b.binary(Binary::Add, span.start, span.extent)
+            }
+            Op::Broadcast(inner, _) | Op::Mask { value: inner, .. } => self.eval(inner, point),
+            Op::Unary(op, a) => {
+                let reg = self.eval(a, point);
+                arithmetic::unary(&mut self.b, op, dtype_of(a), reg)
+            }
+            Op::Binary(op, a, b) => {
+                let [x, y] = [a, b].map(|operand| self.eval(operand, point));
+                arithmetic::binary(&mut self.b, op, dtype, x, y)
+            }
+            Op::Compare(op, a, b) => {
+                let [x, y] = [a, b].map(|operand| self.eval(operand, point));
+                arithmetic::compare(&mut self.b, op, dtype_of(a), x, y)
+            }
+            Op::Select(a, b, c) => {
+                let [condition, x, y] = [a, b, c].map(|operand| self.eval(operand, point));
+                self.b.select(condition, x, y)
+            }
+            Op::MulAdd(a, b, c) => {
+                let operands = [a, b, c].map(|operand| self.eval(operand, point));
+                arithmetic::mul_add(&mut self.b, dtype, operands)
+            }
+            Op::Cast(a) => {
+                let reg = self.eval(a, point);
+                arithmetic::cast(&mut self.b, dtype_of(a), dtype, reg)
+            }
+            Op::Bitcast(a) => {
+                let reg = self.eval(a, point);
+                let mut bits = arithmetic::to_bits(&mut self.b, dtype_of(a), reg);
+                if dtype_of(a) == DType::I16 {
+                    bits = self.b.with(Binary::And, bits, 0xffff);
+                }
+                arithmetic::from_bits(&mut self.b, dtype, bits)
+            }
+            Op::Load { tensor, ref index, fill } => self.load(value, tensor, index, fill, point),
+            Op::Gather { value: source, axis, index } => self.gather(source, axis, index, point),
+            Op::Argument | Op::Reduce { .. } | Op::Scan { .. } | Op::Dot { .. } => self.read(value, point),
+        }
+    }
+
+    fn index(&mut self, axis: Axis, point: &Point) -> Reg {
+        let (start, place) = (self.span(axis).start, self.place(point, axis));
+        let first = self.b.binary(Binary::Add, start, place);
+        let first = self.b.convert(Unary::Convert, first, Lane::I32);
+        if point.lanes.is_none_or(|lanes| lanes.axis != axis) {
+            return first;
+        }
+        let iota = self.b.pure(Type { lane: Lane::I32, vector: true }, Expr::Iota);
+        self.b.binary(Binary::Add, first, iota)
+    }
+
+    /// An integer tile at a point without its lanes, as an i64. A u64 past `i64::MAX` comes out negative.
+    pub(super) fn position(&mut self, value: Value, point: &Point) -> Reg {
+        let reg = self.eval(value, &mut point.with_lanes(None));
+        arithmetic::cast(&mut self.b, self.kernel.values[value].dtype, DType::I64, reg)
+    }
+
+    fn gather(&mut self, source: Value, axis: Axis, index: Value, point: &Point) -> Reg {
+        let (span, position, zero) = (self.span(axis), self.position(index, point), self.b.int(0));
+        let place = self.b.binary(Binary::Sub, position, span.start);
+        let inside = self.b.binary(Binary::Below, place, span.extent);
+        let place = self.b.select(inside, place, zero);
+        let element = self.eval(source, &mut point.with_lanes(None).at(axis, place, 0));
+        let nothing = self.b.number(element, 0.0);
+        self.b.select(inside, element, nothing)
+    }
+}

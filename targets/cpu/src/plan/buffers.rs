@@ -1,0 +1,141 @@
+//! Lays stored tiles out in a thread's scratch.
+//!
+//! A buffer is dense, with the lanes' axis last and padded to whole vectors. An axis that gives a dot its lanes is cut
+//! into panels as wide as the dot's accumulators, so that the inner loop reads one unbroken stream.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tilekiln_ir::{Axes, Axis, Grid, Kernel, Op, Stmt, Value};
+
+use super::cost::domain;
+use super::{Order, Storage, capacity, spread};
+use crate::lower::lane_of;
+use crate::rung::Rung;
+
+/// Scratch starts with one vector for lanes that are computed singly. Here comes a square of vectors for transposing.
+pub const STAGE: u64 = 64;
+
+/// Where a tile lies in scratch. All figures are bytes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Buffer {
+    pub offset: u64,
+    pub bytes: u64,
+    /// The step along each axis, the lanes' first.
+    pub strides: Vec<(Axis, u64)>,
+    /// The step from one panel of the lanes' axis to the next, if it is cut into panels.
+    pub panel: Option<u64>,
+}
+
+/// A buffer for each stored tile, and the bytes of scratch in all.
+pub fn place(
+    kernel: &Kernel,
+    grid: &Grid,
+    order: &Order,
+    storage: &Storage,
+    rung: Rung,
+) -> (BTreeMap<Value, Buffer>, u64) {
+    let stmts = grid.body.walk();
+    let mut panelled = Axes::new();
+    let mut gathered = BTreeSet::new();
+    for &stmt in &stmts {
+        let Stmt::Let(value) = stmt else { continue };
+        match &kernel.values[*value].op {
+            Op::Dot { axes, .. } => {
+                panelled.extend(order.top(&spread(kernel, &domain(kernel, stmt))).filter(|top| !axes.contains(top)));
+            }
+            Op::Gather { value: source, .. } => gathered.extend([*source]),
+            _ => {}
+        }
+    }
+    let end = STAGE + u64::from(rung.lanes * rung.lanes * 4);
+    let mut placer = Placer { kernel, order, storage, rung, panelled, spoken_for: gathered, end, buffers: [].into() };
+    for stmt in stmts {
+        match stmt {
+            Stmt::For { carried, body, .. } => {
+                for (carried, &next) in carried.iter().zip(body.exit.values.iter()) {
+                    let buffer = placer.allocate(carried.current);
+                    let direct = body.stmts.contains(&Stmt::Let(next)) && !placer.buffers.contains_key(&next);
+                    if direct && placer.can_replace(carried.current, next) {
+                        placer.buffers.insert(next, buffer.clone());
+                    }
+                    placer.buffers.insert(carried.result, buffer);
+                }
+                // A loop whose body always leaves early yields nothing.
+                for carried in carried.iter().skip(body.exit.values.len()) {
+                    let buffer = placer.allocate(carried.current);
+                    placer.buffers.insert(carried.result, buffer);
+                }
+            }
+            _ => stmt.results().into_iter().for_each(|value| placer.settle(value)),
+        }
+    }
+    (placer.buffers, placer.end)
+}
+
+struct Placer<'a> {
+    kernel: &'a Kernel,
+    order: &'a Order,
+    storage: &'a Storage,
+    rung: Rung,
+    panelled: Axes,
+    /// Tiles whose buffers no other may take: one has, or a gather reads them out of order.
+    spoken_for: BTreeSet<Value>,
+    end: u64,
+    buffers: BTreeMap<Value, Buffer>,
+}
+
+impl Placer<'_> {
+    /// Whether `new` may be written over `old`, element by element.
+    fn can_replace(&self, old: Value, new: Value) -> bool {
+        let Some(&written) = self.storage.written.get(&new) else { return false };
+        let last_read = self.storage.readers.get(&old).and_then(|readers| readers.last());
+        let [old_data, new_data] = [old, new].map(|value| &self.kernel.values[value]);
+        old_data.axes == new_data.axes
+            && lane_of(old_data.dtype).bytes() == lane_of(new_data.dtype).bytes()
+            && !self.spoken_for.contains(&old)
+            && last_read.is_none_or(|&last| last <= written)
+    }
+
+    /// Gives a stored tile the buffer of one that is dead by then, which is still in the cache, or else a new one.
+    fn settle(&mut self, value: Value) {
+        if !self.storage.stored.contains(&value) || self.buffers.contains_key(&value) {
+            return;
+        }
+        let within = |value| self.storage.written.get(&value).map(|&position| self.storage.loops[position]);
+        let earlier = |old| self.storage.written.get(&old) < self.storage.written.get(&value);
+        let mut placed = self.buffers.keys().copied().rev();
+        match placed.find(|&old| within(old) == within(value) && earlier(old) && self.can_replace(old, value)) {
+            Some(old) => {
+                self.spoken_for.insert(old);
+                self.buffers.insert(value, self.buffers[&old].clone());
+            }
+            None => drop(self.allocate(value)),
+        }
+    }
+
+    fn allocate(&mut self, value: Value) -> Buffer {
+        let data = &self.kernel.values[value];
+        let mut bytes = u64::from(lane_of(data.dtype).bytes());
+        let (mut strides, mut panels) = (Vec::new(), 1);
+        for axis in self.order.sorted(&spread(self.kernel, &data.axes)) {
+            let mut length = capacity(self.kernel, axis);
+            if strides.is_empty() {
+                length = length.next_multiple_of(self.rung.lanes);
+                if self.panelled.contains(&axis) && length > self.rung.panel() {
+                    (panels, length) = (length.div_ceil(self.rung.panel()), self.rung.panel());
+                }
+            } else if bytes.is_multiple_of(1024) {
+                // Rows that lie a large power of two apart would share a few sets of the cache.
+                bytes += 64;
+            }
+            strides.push((axis, bytes));
+            bytes = bytes.saturating_mul(length.into()).min(1 << 48);
+        }
+        let panel = (panels > 1).then_some(bytes);
+        let buffer =
+            Buffer { offset: self.end, bytes: bytes.saturating_mul(panels.into()).min(1 << 48), strides, panel };
+        self.end = (self.end + buffer.bytes).next_multiple_of(64).min(1 << 48);
+        self.buffers.insert(value, buffer.clone());
+        buffer
+    }
+}

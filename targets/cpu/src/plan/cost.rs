@@ -1,0 +1,51 @@
+//! Rough costs, for choices that need only the order of magnitude.
+
+use tilekiln_ir::{Axes, Axis, BinaryOp, Kernel, Op, Range, Size, Stmt, UnaryOp, Value};
+use tilekiln_passes::{Roles, length_bound};
+
+/// The cycles that one vector of a value's own operation takes. Index arithmetic is free, since addresses absorb it.
+pub fn cycles(kernel: &Kernel, value: Value) -> u32 {
+    use UnaryOp::*;
+    let data = &kernel.values[value];
+    match &data.op {
+        Op::Const(_) | Op::Scalar(_) | Op::Size(_) | Op::Index(_) | Op::Start(_) | Op::End(_) | Op::Argument => 0,
+        Op::Broadcast(..) | Op::Bitcast(_) | Op::Mask { .. } => 0,
+        Op::Binary(BinaryOp::Add | BinaryOp::Sub, ..) if data.dtype.is_int() => 0,
+        Op::Unary(Sqrt | Rsqrt, _) | Op::Binary(BinaryOp::Div | BinaryOp::MulHigh, ..) => 6,
+        Op::Unary(Exp | Exp2 | Log | Log2 | Sin | Cos | Tanh | Erf | Sigmoid, _) => 14,
+        Op::Binary(BinaryOp::Pow | BinaryOp::Rem, ..) | Op::Gather { .. } => 30,
+        Op::Load { index, .. } if !data.axes.is_empty() && Roles::contiguous(kernel, index).is_empty() => 16,
+        _ => 1,
+    }
+}
+
+/// The axes that a statement's own work runs over.
+pub fn domain(kernel: &Kernel, stmt: &Stmt) -> Axes {
+    match stmt {
+        Stmt::Let(value) => match &kernel.values[*value].op {
+            Op::Reduce { axes, .. } | Op::Dot { axes, .. } => axes | &kernel.values[*value].axes,
+            _ => kernel.values[*value].axes.clone(),
+        },
+        Stmt::Store { index, value, .. } => &kernel.index_shape(index) | &kernel.values[*value].axes,
+        _ => Axes::new(),
+    }
+}
+
+/// What an axis is taken to measure when nothing bounds it.
+pub const TYPICAL_LENGTH: u32 = 1024;
+
+/// The length of an axis as the host can estimate it.
+pub fn length(kernel: &Kernel, axis: Axis) -> Size {
+    let range = &kernel.axes[axis].range;
+    if let Some(bound) = length_bound(kernel, axis) {
+        return Size::Const(bound.min(1 << 40) as i64);
+    }
+    match range {
+        Range::Values(_, end) => match &kernel.values[*end].op {
+            Op::End(outer) | Op::Start(outer) => length(kernel, *outer),
+            Op::Size(size) => size.clone(),
+            _ => Size::Const(TYPICAL_LENGTH.into()),
+        },
+        Range::Sizes(start, end) => end.clone() - start.clone(),
+    }
+}

@@ -1,0 +1,123 @@
+//! Chooses the axis along which each loop's vector lanes lie.
+//!
+//! There is one order of preference for a whole grid, and each loop and each stored tile puts its lanes on the first
+//! of its axes in that order. A loop's operands have no axis that it lacks, so they always agree with it. Only tensors
+//! can disagree, and those accesses go through a transposition.
+//!
+//! Naming the next axis settles every operation that has it. The choice is the axis that costs those operations the
+//! least over their own best. That depends on the data flow alone, and not on how the kernel was spelled.
+
+use tilekiln_ir::{Axes, Axis, Block, Coord, Grid, Kernel, Op, Stmt};
+use tilekiln_passes::{Roles, length_bound};
+
+use super::cost::{TYPICAL_LENGTH, cycles, domain};
+use super::spread;
+use crate::rung::Rung;
+
+/// A grid's axes, the best for lanes first.
+pub struct Order(Vec<Axis>);
+
+/// What one operation costs with its lanes on each of its axes.
+type Costs = Vec<(Axis, f64)>;
+
+/// The span that a loop is taken to have, for counting how often it repeats what does not depend on it.
+const TYPICAL_SPAN: f64 = 256.0;
+/// The cycles for an element that is transposed, or moved alone.
+const MISMATCH: f64 = 0.5;
+/// The cycles to fold the lanes of one vector.
+const HORIZONTAL: f64 = 8.0;
+
+impl Order {
+    pub fn choose(kernel: &Kernel, grid: &Grid, rung: Rung) -> Order {
+        let mut model = Model { kernel, lanes: rung.lanes.into(), operations: Vec::new() };
+        model.block(&grid.body, &grid.axes);
+        let mut open = model.operations;
+        let mut rest: Vec<Axis> = Roles::of(kernel, grid).of.into_keys().collect();
+        let mut order = Vec::new();
+        while let Some(best) = rest.iter().copied().min_by(|&a, &b| regret(&open, a).total_cmp(&regret(&open, b))) {
+            open.retain(|costs| costs.iter().all(|&(axis, _)| axis != best));
+            rest.retain(|&axis| axis != best);
+            order.push(best);
+        }
+        Order(order)
+    }
+
+    /// `axes` with the best for lanes first.
+    pub fn sorted(&self, axes: &Axes) -> Vec<Axis> {
+        self.0.iter().copied().filter(|axis| axes.contains(axis)).collect()
+    }
+
+    /// The one of `axes` that takes the lanes.
+    pub fn top(&self, axes: &Axes) -> Option<Axis> {
+        self.0.iter().copied().find(|axis| axes.contains(axis))
+    }
+}
+
+fn regret(open: &[Costs], axis: Axis) -> f64 {
+    let of = |costs: &Costs| {
+        let cost = costs.iter().find(|entry| entry.0 == axis)?.1;
+        Some(cost - costs.iter().map(|entry| entry.1).fold(f64::INFINITY, f64::min))
+    };
+    open.iter().filter_map(of).sum()
+}
+
+struct Model<'a> {
+    kernel: &'a Kernel,
+    lanes: f64,
+    operations: Vec<Costs>,
+}
+
+impl Model<'_> {
+    fn length(&self, axis: Axis) -> f64 {
+        length_bound(self.kernel, axis).unwrap_or(TYPICAL_LENGTH.into()).max(1) as f64
+    }
+
+    /// The lanes of a vector that are at work along an axis, on average.
+    fn busy(&self, axis: Axis) -> f64 {
+        let length = self.length(axis).min(self.kernel.axes[axis].hint.map_or(f64::INFINITY, f64::from)).max(1.0);
+        length / (length / self.lanes).ceil()
+    }
+
+    fn block(&mut self, block: &Block, loops: &[Axis]) {
+        for stmt in &block.stmts {
+            let inner = if let Stmt::For { axis, .. } = stmt { &[loops, &[*axis]].concat() } else { loops };
+            stmt.blocks().iter().for_each(|block| self.block(block, inner));
+            let axes = domain(self.kernel, stmt);
+            let repeats = |&axis: &Axis| match self.kernel.axes[axis].kind {
+                tilekiln_ir::AxisKind::Each => self.length(axis),
+                _ => (self.length(axis) / TYPICAL_SPAN).ceil(),
+            };
+            let count = axes.iter().map(|&axis| self.length(axis)).product::<f64>()
+                * loops.iter().filter(|axis| !axes.contains(axis)).map(repeats).product::<f64>();
+            let costs = spread(self.kernel, &axes).into_iter().map(|axis| (axis, count * self.element(stmt, axis)));
+            self.operations.push(costs.collect());
+        }
+    }
+
+    /// The cycles for one element of a statement, with the lanes on `axis`.
+    fn element(&self, stmt: &Stmt, axis: Axis) -> f64 {
+        let per_lane = 1.0 / self.busy(axis);
+        let folding = HORIZONTAL / self.length(axis).min(TYPICAL_LENGTH.into());
+        let access = |index: &[Coord]| {
+            let outer = index.iter().rev().position(|&coord| self.kernel.index_shape(&[coord]).contains(&axis));
+            let mismatch = if Roles::contiguous(self.kernel, index).contains(&axis) { 0.0 } else { MISMATCH };
+            per_lane + mismatch * (1.0 + 0.01 * outer.unwrap_or(0) as f64)
+        };
+        let value = match stmt {
+            Stmt::Let(value) => *value,
+            Stmt::Store { index, .. } => return access(index),
+            _ => return 0.0,
+        };
+        match &self.kernel.values[value].op {
+            Op::Load { index, .. } => access(index),
+            Op::Reduce { axes, .. } if axes.contains(&axis) => per_lane + folding,
+            Op::Scan { axis: along, .. } if *along == axis => 1.0,
+            Op::Dot { axes, .. } if axes.contains(&axis) => 1.15 * per_lane + folding,
+            // On a batch axis, no operand is reused from a register.
+            Op::Dot { lhs, rhs, .. } if [lhs, rhs].iter().all(|&&f| self.kernel.values[f].axes.contains(&axis)) => {
+                2.0 * per_lane
+            }
+            _ => f64::from(cycles(self.kernel, value)) * per_lane,
+        }
+    }
+}

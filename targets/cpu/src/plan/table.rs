@@ -1,0 +1,103 @@
+//! The CPU's tile sizes. They are capacities: a launch shortens a grid's spans until every thread has work.
+
+use std::collections::BTreeMap;
+
+use tilekiln_ir::{Axes, Axis, AxisKind, Grid, Kernel, Op, Stmt};
+use tilekiln_passes::{Role, Roles, Table, Wish, length_bound};
+
+use super::cost::domain;
+use super::{Order, Plan};
+use crate::rung::Rung;
+
+/// The scratch that a schedule aims to stay within, which is about a level-2 cache.
+const SCRATCH: u64 = 640 << 10;
+/// A dot's lanes.
+const COLUMNS: u32 = 64;
+/// A dot's rows. They share each packed factor, so a tall tile amortises the packing.
+const ROWS: u32 = 1024;
+/// A contracted axis. The accumulators go to memory once for each span.
+const DEPTH: u32 = 1024;
+/// An axis that one dot makes and another contracts. The tile between them should stay in the level-1 cache.
+const LINK: u32 = 96;
+/// The longest row that a reduction keeps in one piece.
+const WHOLE_ROW: u32 = 16 << 10;
+/// The elements of a tile that is read more than once, and of one that only streams through.
+const REREAD: u32 = 4 << 10;
+const STREAMED: u32 = 64 << 10;
+/// Each side of a tile that is transposed.
+const SQUARE: u32 = 64;
+
+pub struct CpuTable {
+    pub rung: Rung,
+    /// Whether rows of unknown length stay in one piece, under a guard.
+    pub guarded: bool,
+}
+
+/// How a grid's dots use their axes.
+#[derive(Default)]
+pub struct DotAxes {
+    pub lanes: Axes,
+    pub free: Axes,
+    pub contracted: Axes,
+}
+
+impl DotAxes {
+    pub fn of(kernel: &Kernel, grid: &Grid, order: &Order) -> DotAxes {
+        let mut dots = DotAxes::default();
+        for stmt in grid.body.walk() {
+            let Stmt::Let(value) = stmt else { continue };
+            let Op::Dot { lhs, rhs, axes, .. } = &kernel.values[*value].op else { continue };
+            dots.lanes.extend(order.top(&domain(kernel, stmt)));
+            dots.free.extend(&kernel.values[*lhs].axes ^ &kernel.values[*rhs].axes);
+            dots.contracted.extend(axes);
+        }
+        dots
+    }
+}
+
+impl Table for CpuTable {
+    fn wishes(&self, kernel: &Kernel, grid: &Grid, roles: &Roles) -> BTreeMap<Axis, Wish> {
+        let order = Order::choose(kernel, grid, self.rung);
+        let dots = DotAxes::of(kernel, grid, &order);
+        let memory = &roles.loaded_along | &roles.stored_along;
+        let tiled: Axes = roles.of.keys().copied().filter(|&axis| kernel.axes[axis].kind != AxisKind::Each).collect();
+        let shapes: Vec<Axes> = grid.body.walk().into_iter().map(|stmt| domain(kernel, stmt)).collect();
+        let budget = if roles.of.values().any(|&role| role != Role::Pointwise) { REREAD } else { STREAMED };
+        let mut wishes = BTreeMap::new();
+        let mut granted = BTreeMap::<Axis, u32>::new();
+        for axis in order.sorted(&tiled) {
+            let beside = || shapes.iter().filter(|shape| shape.contains(&axis));
+            let inner = beside().map(|shape| shape.iter().filter_map(|a| granted.get(a)).copied());
+            let inner = inner.map(|lengths| lengths.fold(1, u32::saturating_mul)).max().unwrap_or(1);
+            let crossed = memory.contains(&axis) && beside().any(|shape| (shape & &memory).len() > 1);
+            let (free, contracted) = (dots.free.contains(&axis), dots.contracted.contains(&axis));
+            let rows = self.rung.block.0;
+            let span = match (free, contracted) {
+                (true, true) => LINK,
+                (true, false) if dots.lanes.contains(&axis) => COLUMNS,
+                (true, false) => ROWS.next_multiple_of(rows),
+                (false, true) => DEPTH,
+                _ if crossed && roles.of[&axis] == Role::Pointwise => SQUARE,
+                // A fold across vectors pays for loading and storing its accumulators once a span.
+                _ if inner > 1 && roles.of[&axis] == Role::Reduced => (budget / inner).max(16),
+                _ => (budget / inner).clamp(1, REREAD),
+            };
+            let row = inner == 1 && !free && !contracted;
+            let whole = if row { WHOLE_ROW } else { span.max(256) };
+            let guarded = self.guarded && row && roles.of[&axis] == Role::Reduced;
+            wishes.insert(axis, Wish { span, least: span.min(COLUMNS), whole, guarded });
+            let bound = length_bound(kernel, axis).map_or(u32::MAX, |bound| bound.min(u32::MAX.into()) as u32);
+            let kept = kernel.axes[axis].kind == AxisKind::Whole && bound <= whole;
+            granted.insert(axis, if kept { bound } else { span.min(bound) }.max(1));
+        }
+        wishes
+    }
+
+    fn pad(&self, lanes: u32) -> u32 {
+        lanes
+    }
+
+    fn fits(&self, kernel: &Kernel, grid: &Grid) -> bool {
+        Plan::new(kernel, grid, self.rung).scratch <= SCRATCH
+    }
+}

@@ -1,0 +1,50 @@
+//! Compiles the wide printer's source with the compiler that is building the user's crate.
+
+use std::fs;
+use std::process::Command;
+
+use tilekiln_bundle::Arch;
+
+use crate::Toolchain;
+
+/// The code is vectorised and unrolled already, so LLVM's own attempts would only take time and space.
+const FLAGS: &[&str] = &[
+    "--edition=2021",
+    "--crate-type=lib",
+    "--crate-name=tilekiln_kernel",
+    "--emit=obj",
+    "--cap-lints=allow",
+    "-Copt-level=2",
+    "-Cpanic=abort",
+    "-Ccodegen-units=1",
+    "-Cembed-bitcode=no",
+    "-Cno-vectorize-loops",
+    "-Cno-vectorize-slp",
+    "-Cllvm-args=-unroll-runtime=false",
+    "-Cllvm-args=-unroll-threshold=0",
+    "-Cllvm-args=-unroll-partial-threshold=0",
+];
+
+/// The object for `source`, which is kept in the toolchain's folder as `NAME.rs` only if it fails to compile.
+pub fn compile(source: &str, arch: Arch, name: &str, toolchain: &Toolchain) -> Result<Vec<u8>, String> {
+    let folder = toolchain.folder.join(name);
+    let describe = |error| format!("cannot compile for {arch} in {}: {error}", folder.display());
+    fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join("kernel.rs"), source)).map_err(describe)?;
+    // Relative paths keep the folder's name out of the object.
+    let output = Command::new(&toolchain.rustc)
+        .current_dir(&folder)
+        .args(FLAGS)
+        .args([&format!("--target={}", toolchain.triple), &format!("-Ctarget-cpu={arch}")])
+        .args(["kernel.rs", "-o", "kernel.o"])
+        .output()
+        .map_err(describe)?;
+    if !output.status.success() {
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        return Err(format!("rustc refused the {arch} code in {}:\n{complaint}", folder.display()));
+    }
+    let object = fs::read(folder.join("kernel.o")).map_err(describe)?;
+    if std::env::var_os("TILEKILN_KEEP_SOURCE").is_none() {
+        fs::remove_dir_all(&folder).map_err(describe)?;
+    }
+    Ok(object)
+}

@@ -1,0 +1,310 @@
+//! Prints the vector IR as `no_std` Rust over x86 intrinsics, for the vectors that Cranelift lacks.
+//!
+//! In the templates, `@` stands for the intrinsics' prefix. What differs by more than that is in the `.rs.in` files.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use tilekiln_ir::CompareOp;
+
+use crate::rung::Rung;
+use crate::vector::{Address, Binary, Expr, Function, Lane, Memory, Mode, Reg, Stmt, Type, Unary};
+
+pub fn print(functions: &[Function], rung: Rung) -> String {
+    let bits = rung.lanes * 32;
+    let mut source = include_str!("x86_64.rs.in").to_owned();
+    source += if bits == 512 { include_str!("x86_64_v4.rs.in") } else { include_str!("x86_64_v3.rs.in") };
+    let mut imports = BTreeSet::new();
+    for function in functions {
+        let mut printer = Printer { function, bits, text: String::new(), constants: BTreeSet::new(), imports };
+        printer.block(&function.body);
+        let constants: String = printer.constants.iter().map(|&reg| printer.constant(reg)).collect();
+        let head = format!("pub unsafe extern \"C\" fn {}(p0: i64, p1: i64, p2: i64, p3: i64) -> u32", function.symbol);
+        let _ = writeln!(source, "#[no_mangle]\n{head} {{\n{constants}{}0\n}}", printer.text);
+        imports = printer.imports;
+    }
+    source.extend(imports);
+    source.replace('@', &format!("_mm{bits}"))
+}
+
+struct Printer<'a> {
+    function: &'a Function,
+    bits: u32,
+    text: String,
+    /// The constants that have been named, which are defined at the top of the function.
+    constants: BTreeSet<Reg>,
+    imports: BTreeSet<String>,
+}
+
+fn type_name(ty: Type) -> &'static str {
+    match (ty.lane, ty.vector) {
+        (Lane::Bool, true) => "M",
+        (Lane::F32, true) => "F",
+        (_, true) => "I",
+        (Lane::Bool, _) => "bool",
+        (Lane::I32, _) => "i32",
+        (Lane::I64, _) => "i64",
+        (Lane::F32, _) => "f32",
+        (Lane::F64, _) => "f64",
+    }
+}
+
+/// The unsigned twin of an integer scalar's type, or a float's own.
+fn unsigned_name(ty: Type) -> String {
+    type_name(ty).replace('i', "u")
+}
+
+fn memory_name(memory: Memory, ty: Type) -> &'static str {
+    match memory {
+        Memory::Full => type_name(ty),
+        Memory::I8 => "i8",
+        Memory::U8 => "u8",
+        Memory::I16 => "i16",
+        Memory::U16 | Memory::Half => "u16",
+    }
+}
+
+fn splat(lane: Lane, scalar: &str) -> String {
+    match lane {
+        Lane::Bool => format!("splat_mask({scalar})"),
+        Lane::F32 => format!("@_set1_ps({scalar})"),
+        _ => format!("@_set1_epi32({scalar})"),
+    }
+}
+
+impl Printer<'_> {
+    fn ty(&self, reg: Reg) -> Type {
+        self.function.regs[reg].ty
+    }
+
+    fn name(&mut self, reg: Reg) -> String {
+        self.constants.extend(self.function.regs[reg].constant.map(|_| reg));
+        reg.to_string()
+    }
+
+    /// A vector as `F`, which is how the helpers that only move bits take it.
+    fn as_floats(&mut self, reg: Reg) -> String {
+        let name = self.name(reg);
+        if self.ty(reg).lane == Lane::F32 { name } else { format!("transmute::<I, F>({name})") }
+    }
+
+    fn constant(&self, reg: Reg) -> String {
+        let (ty, bits) = (self.ty(reg), self.function.regs[reg].constant.unwrap_or(0));
+        let scalar = match ty.lane {
+            Lane::Bool => (bits != 0).to_string(),
+            Lane::I32 => format!("{}i32", bits as i32),
+            Lane::I64 => format!("{}i64", bits as i64),
+            Lane::F32 => format!("transmute::<u32, f32>({bits:#x})"),
+            Lane::F64 => format!("transmute::<u64, f64>({bits:#x})"),
+        };
+        format!("let {reg} = {};\n", if ty.vector { splat(ty.lane, &scalar) } else { scalar })
+    }
+
+    fn address(&mut self, address: Address) -> String {
+        let (base, offset) = (self.name(address.base), address.offset);
+        match address.index.map(|index| self.name(index)) {
+            Some(index) => format!("at({base}, {index} + {offset})"),
+            None => format!("at({base}, {offset})"),
+        }
+    }
+
+    fn line(&mut self, line: String) {
+        self.text += &line;
+        self.text.push('\n');
+    }
+
+    fn block(&mut self, stmts: &[Stmt]) {
+        stmts.iter().for_each(|stmt| self.stmt(stmt));
+    }
+
+    fn nested(&mut self, head: String, body: &[Stmt]) {
+        self.line(head + " {");
+        self.block(body);
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) {
+        let atomic = |this: &mut Self, pointer, value| {
+            format!("(*({} as *const Atomic{}))", this.name(pointer), type_name(this.ty(value)).to_uppercase())
+        };
+        let line = match *stmt {
+            Stmt::Let(reg, ref expr) => {
+                let mutable = if matches!(expr, Expr::Copy(_) | Expr::Load(..)) { "mut " } else { "" };
+                format!("let {mutable}{reg}: {} = {};", type_name(self.ty(reg)), self.expr(self.ty(reg), expr))
+            }
+            Stmt::Assign(variable, value) => format!("{variable} = {};", self.name(value)),
+            Stmt::Store(memory, address, mode, value) => self.store(memory, address, mode, value) + ";",
+            Stmt::CompareExchange { address, old, new, seen } => {
+                let (cell, old, new) = (atomic(self, address, old), self.name(old), self.name(new));
+                format!("let (Ok({seen}) | Err({seen})) = {cell}.compare_exchange({old}, {new}, Relaxed, Relaxed);")
+            }
+            Stmt::Atomic(op, address, value) => {
+                format!("{}.fetch_{}({}, Relaxed);", atomic(self, address, value), op.name(), self.name(value))
+            }
+            Stmt::Prefetch(address) => format!("_mm_prefetch::<_MM_HINT_T1>({} as _);", self.address(address)),
+            Stmt::Fence => "_mm_sfence();".to_owned(),
+            Stmt::If(condition, ref then, ref otherwise) => {
+                let head = format!("if {}", self.name(condition));
+                self.nested(head, then);
+                self.nested("} else".to_owned(), otherwise);
+                "}".to_owned()
+            }
+            Stmt::Loop { index, start, end, step, ref body } => {
+                let head = format!("let mut {index} = {};\nwhile {index} < {}", self.name(start), self.name(end));
+                self.nested(head, body);
+                format!("{index} += {step};\n}}")
+            }
+            Stmt::Block(label, ref body) => {
+                self.nested(format!("'b{label}:"), body);
+                "}".to_owned()
+            }
+            Stmt::Leave(label) => format!("break 'b{label};"),
+            Stmt::Return(status) => format!("return {status};"),
+        };
+        self.line(line);
+    }
+
+    fn store(&mut self, memory: Memory, address: Address, mode: Mode, value: Reg) -> String {
+        let (ty, p, a) = (self.ty(value), self.address(address), self.name(value));
+        match (memory, mode) {
+            (_, Mode::Masked(mask)) => format!("store_masked({p}, {}, {})", self.name(mask), self.as_floats(value)),
+            (_, Mode::Streaming) => format!("@_stream_ps({p} as _, {})", self.as_floats(value)),
+            (Memory::Full, _) => format!("*({p} as *mut U<{}>) = U({a})", type_name(ty)),
+            _ if !ty.vector => format!("put({p}, {a} as {})", memory_name(memory, ty)),
+            (Memory::I8 | Memory::U8, _) => format!("store_bytes({p}, {a})"),
+            (Memory::I16 | Memory::U16, _) => format!("put({p}, shorts({a}))"),
+            (Memory::Half, _) => format!("put({p}, @_cvtps_ph::<0>({a}))"),
+        }
+    }
+
+    fn load(&mut self, ty: Type, memory: Memory, address: Address, mode: Mode) -> String {
+        let (p, element) = (self.address(address), memory_name(memory, ty));
+        match (memory, mode) {
+            (_, Mode::Masked(mask)) => format!("transmute(load_masked({p}, {}))", self.name(mask)),
+            (Memory::Full, _) => format!("(*({p} as *const U<{element}>)).0"),
+            _ if !ty.vector => format!("(*({p} as *const U<{element}>)).0 as i32"),
+            (Memory::I8 | Memory::U8, _) => format!("@_cvtep{element}_epi32(load_bytes({p}))"),
+            (Memory::I16 | Memory::U16, _) => format!("@_cvtep{element}_epi32(load_shorts({p}))"),
+            (Memory::Half, _) => format!("@_cvtph_ps(load_shorts({p}))"),
+        }
+    }
+
+    fn expr(&mut self, ty: Type, expr: &Expr) -> String {
+        let names: Vec<String> = expr.operands().into_iter().map(|reg| self.name(reg)).collect();
+        let list = names.join(", ");
+        match *expr {
+            Expr::Param(number) => format!("p{number}"),
+            Expr::Copy(_) => list,
+            Expr::Splat(_) => splat(ty.lane, &list),
+            Expr::Iota => "iota()".to_owned(),
+            Expr::First(_) => format!("transmute::<_, [{}; {}]>({list})[0]", type_name(ty), self.bits / 32),
+            Expr::Unary(op, a) => unary(op, self.ty(a), ty, &list),
+            Expr::Binary(op @ (Binary::ZipLow | Binary::ZipHigh), a, b) => {
+                let half = if op == Binary::ZipLow { "low" } else { "high" };
+                format!("transmute(zip_{half}({}, {}))", self.as_floats(a), self.as_floats(b))
+            }
+            Expr::Binary(op, ..) if ty.vector => format!("{}({list})", self.vector_binary(op, ty.lane)),
+            Expr::Binary(op, a, _) => scalar_binary(op, self.ty(a), &names[0], &names[1]),
+            Expr::Compare(op, a, _) => compare(op, self.ty(a), &names[0], &names[1]),
+            Expr::Select(_, a, b) if ty.vector => {
+                format!("transmute(select({}, {}, {}))", names[0], self.as_floats(a), self.as_floats(b))
+            }
+            Expr::Select(..) => format!("if {} {{ {} }} else {{ {} }}", names[0], names[1], names[2]),
+            Expr::MulAdd(..) if ty.vector => format!("@_fmadd_ps({list})"),
+            Expr::MulAdd(..) => format!("fma_{}({list})", type_name(ty)),
+            Expr::Load(memory, address, mode) => self.load(ty, memory, address, mode),
+            Expr::Call(name, ref args) => {
+                let (ty, params) = (type_name(ty), vec![format!("_: {}", type_name(ty)); args.len()].join(", "));
+                self.imports.insert(format!("extern \"C\" {{ fn {name}({params}) -> {ty}; }}\n"));
+                format!("{name}({list})")
+            }
+        }
+    }
+
+    fn vector_binary(&self, op: Binary, lane: Lane) -> String {
+        let name = match op {
+            Binary::Add => "add",
+            Binary::Sub => "sub",
+            Binary::Mul if lane == Lane::I32 => "mullo",
+            Binary::Mul => "mul",
+            Binary::Max => "max",
+            Binary::Min => "min",
+            Binary::And => "and",
+            Binary::Or => "or",
+            Binary::Xor => "xor",
+            Binary::Shl => "sllv",
+            Binary::Shr => "srav",
+            Binary::ShrUnsigned => "srlv",
+            Binary::Scale => "scalef",
+            _ => "div",
+        };
+        match (lane, op) {
+            (Lane::Bool, _) => format!("{name}_mask"),
+            (Lane::F32, _) => format!("@_{name}_ps"),
+            (_, Binary::And | Binary::Or | Binary::Xor) => format!("@_{name}_si{}", self.bits),
+            _ => format!("@_{name}_epi32"),
+        }
+    }
+}
+
+fn unary(op: Unary, from: Type, to: Type, a: &str) -> String {
+    let name = type_name(to);
+    // The mode's bit 3 keeps the instruction from raising the inexact flag.
+    let round =
+        |mode: u8| if to.vector { format!("round::<{mode}>({a})") } else { format!("round_{name}::<{mode}>({a})") };
+    match (op, to.vector) {
+        (Unary::Nearest, _) => round(8),
+        (Unary::Floor, _) => round(9),
+        (Unary::Ceil, _) => round(10),
+        (Unary::Trunc, _) => round(11),
+        (Unary::Bitcast, _) => format!("transmute({a})"),
+        (Unary::Sqrt, true) => format!("@_sqrt_ps({a})"),
+        (Unary::Sqrt, false) => format!("sqrt_{name}({a})"),
+        (Unary::FromHalf, true) => format!("@_cvtph_ps(shorts({a}))"),
+        (Unary::FromHalf, false) => format!("from_half({a})"),
+        (Unary::ToHalf, true) => format!("@_cvtepu16_epi32(@_cvtps_ph::<0>({a}))"),
+        (Unary::ToHalf, false) => format!("to_half({a})"),
+        (_, true) if to.lane == Lane::F32 => format!("@_cvtepi32_ps({a})"),
+        (_, true) => format!("saturate({a})"),
+        (Unary::Convert, false) => format!("{a} as {name}"),
+        (Unary::ConvertUnsigned, false) => format!("{a} as {} as {} as {name}", unsigned_name(from), unsigned_name(to)),
+    }
+}
+
+fn scalar_binary(op: Binary, ty: Type, a: &str, b: &str) -> String {
+    let (signed, unsigned) = (type_name(ty), unsigned_name(ty));
+    let sign = match op {
+        Binary::Max => return format!("if {a} > {b} {{ {a} }} else {{ {b} }}"),
+        Binary::Min => return format!("if {a} < {b} {{ {a} }} else {{ {b} }}"),
+        Binary::Div if !ty.lane.is_float() => return format!("{a}.checked_div({b}).unwrap_or(0)"),
+        Binary::DivUnsigned => return format!("({a} as {unsigned}).checked_div({b} as _).unwrap_or(0) as {signed}"),
+        Binary::ShrUnsigned => return format!("({a} as {unsigned} >> {b}) as {signed}"),
+        Binary::Below => return format!("({a} as {unsigned}) < {b} as {unsigned}"),
+        Binary::Add => "+",
+        Binary::Sub => "-",
+        Binary::Mul => "*",
+        Binary::And => "&",
+        Binary::Or => "|",
+        Binary::Xor => "^",
+        Binary::Shl => "<<",
+        Binary::Shr => ">>",
+        _ => "/",
+    };
+    format!("{a} {sign} {b}")
+}
+
+fn compare(op: CompareOp, ty: Type, a: &str, b: &str) -> String {
+    let (sign, predicate, integers, negated) = match op {
+        CompareOp::Eq => ("==", "EQ_OQ", format!("equal({a}, {b})"), false),
+        CompareOp::Ne => ("!=", "NEQ_UQ", format!("equal({a}, {b})"), true),
+        CompareOp::Lt => ("<", "LT_OQ", format!("greater({b}, {a})"), false),
+        CompareOp::Le => ("<=", "LE_OQ", format!("greater({a}, {b})"), true),
+        CompareOp::Gt => (">", "GT_OQ", format!("greater({a}, {b})"), false),
+        CompareOp::Ge => (">=", "GE_OQ", format!("greater({b}, {a})"), true),
+    };
+    match (ty.vector, ty.lane) {
+        (false, _) => format!("{a} {sign} {b}"),
+        (true, Lane::F32) => format!("compare::<_CMP_{predicate}>({a}, {b})"),
+        _ if negated => format!("xor_mask({integers}, splat_mask(true))"),
+        _ => integers,
+    }
+}

@@ -16,6 +16,9 @@ mod cpu;
 mod cuda;
 mod device;
 mod error;
+#[cfg(all(test, feature = "wgpu"))]
+#[path = "../tests/handmade/lanes.rs"]
+mod lanes;
 mod launch;
 #[cfg(feature = "reference")]
 mod reference;

@@ -115,3 +115,17 @@ impl Gpu {
 fn one_line(text: &impl ToString) -> String {
     text.to_string().split_whitespace().collect::<Vec<_>>().join(" ")
 }
+
+#[test]
+fn a_lost_device_is_an_error() {
+    if !crate::lanes::wanted() {
+        return;
+    }
+    let gpu = Gpu::open().unwrap();
+    let buffer = gpu.with(|_| gpu.buffer(4, wgpu::BufferUsages::STORAGE)).unwrap();
+    gpu.device.destroy();
+    let expect = Err(error!(DeviceLost, "{} is lost: Destroyed", gpu.info.name));
+    assert_eq!(gpu.with(|_| gpu.wait()), expect);
+    assert_eq!(gpu.with(|_| gpu.read(&buffer, 0, 4, |_| {})), expect);
+    assert!(gpu.is_lost());
+}

@@ -1,12 +1,14 @@
 //! From a grid's WGSL to a pipeline.
 
+use pollster::block_on;
 use tilekiln_bundle::{Artifact, Code, GpuGrid, Word};
 use tilekiln_ir::Access;
 use wgpu::BufferBindingType;
 
 use super::Gpu;
-use crate::Result;
+use crate::error::error;
 use crate::launch::Instance;
+use crate::{ErrorKind, Result};
 
 #[derive(Clone)]
 pub(super) struct Pipeline {
@@ -64,13 +66,7 @@ impl Gpu {
             })
             .collect();
         let (device, label) = (&self.device, Some(instance.kernel));
-        let module = self.catching(|| {
-            let source = wgpu::ShaderSource::Wgsl(grid.source.as_str().into());
-            let checks =
-                wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
-            // SAFETY: every loop of a kernel ends: it is counted, or is a `while` that fails after 2^31 trips.
-            Ok(unsafe { device.create_shader_module_trusted(wgpu::ShaderModuleDescriptor { label, source }, checks) })
-        })?;
+        let module = self.module(label, &grid.source)?;
         self.catching(|| {
             let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
             let groups =
@@ -87,6 +83,23 @@ impl Gpu {
                 cache: None,
             });
             Ok(Pipeline { raw, layout })
+        })
+    }
+
+    fn module(&self, label: Option<&str>, source: &str) -> Result<wgpu::ShaderModule> {
+        let descriptor = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) };
+        let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
+        let mut made = None;
+        let module = self.catching(|| {
+            // SAFETY: every loop of a kernel ends: it is counted, or is a `while` that fails after 2^31 trips.
+            Ok(made.insert(unsafe { self.device.create_shader_module_trusted(descriptor, checks) }).clone())
+        });
+        // wgpu's own error says only that there was one. The cause, such as a missing feature, is in the messages.
+        module.map_err(|error| match made.and_then(|module| block_on(module.get_compilation_info()).messages.pop()) {
+            Some(cause) if error.kind() == ErrorKind::Driver => {
+                error!(Unsupported, "{} refused its shader:\n{}", self.info.name, cause.message.trim())
+            }
+            _ => error,
         })
     }
 }

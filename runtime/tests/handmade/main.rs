@@ -1,0 +1,14 @@
+//! The runtime on bundles that are made by hand, so that each test says exactly what the compiler would have.
+
+mod allocation;
+mod checks;
+mod cpu;
+mod fixture;
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+mod gpus;
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+mod lanes;
+mod selection;
+mod views;
+#[cfg(feature = "wgpu")]
+mod webgpu;

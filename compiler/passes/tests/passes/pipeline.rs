@@ -1,0 +1,138 @@
+//! All the passes in a row, on real kernels and on random ones.
+
+use std::fmt::Write;
+
+use tilekiln_ir::interpreter::Sample;
+use tilekiln_ir::{AxisKind, Diagnostic, Kernel, check_rules, verify};
+use tilekiln_passes::{Outcome, Roles, fuse, mask, roll, simplify, temps};
+
+use crate::generator::generate;
+use crate::oracle::{assert_same, expectation, expectations, scheduled, whole_axes};
+use crate::{cases, parse};
+
+/// Schedules, rolls and masks `fused`, and compares each stage with the original.
+fn check(original: &Kernel, fused: &Kernel, expected: &[(Sample, Sample)], span: u32, long: u64) -> Result<(), Diagnostic> {
+    let mut kernel = scheduled(fused, span, long);
+    roll(&mut kernel)?;
+    let mut axes = kernel.grids.iter().flat_map(|grid| Roles::of(&kernel, grid).of.into_keys());
+    assert!(axes.all(|axis| kernel.axes[axis].kind != AxisKind::Long), "{kernel}");
+    assert_same(original, &kernel, &expected[..1]);
+    mask(&mut kernel);
+    assert_same(original, &kernel, expected);
+    Ok(())
+}
+
+fn check_every_set_of_long_axes(original: &Kernel, expected: &[(Sample, Sample)]) {
+    let mut fused = original.clone();
+    fuse(&mut fused);
+    assert_same(original, &fused, expected);
+    // Grids roll apart from each other, so the sets of each need only be tried once.
+    let counts = fused.grids.iter().map(|grid| whole_axes(&Kernel { grids: vec![grid.clone()], ..fused.clone() }).len());
+    let counts: Vec<usize> = counts.collect();
+    for set in 0..1_u64 << counts.iter().max().unwrap() {
+        let long = counts.iter().rev().fold(0, |long, &count| long << count | set & ((1 << count) - 1));
+        for span in [3, 4] {
+            check(original, &fused, expected, span, long).unwrap_or_else(|refusal| panic!("{refusal}\n{fused}"));
+        }
+    }
+}
+
+#[test]
+fn the_showcase_rolls_for_every_set_of_long_axes() {
+    for original in cases(include_str!("cases/showcase.tile")) {
+        let expected = match original.name.as_str() {
+            "matvec_q4" => Vec::from_iter([(96, 5), (32, 1), (0, 2)].map(|(k, n)| {
+                // These bytes also make finite scales.
+                let bytes = [7.0, 44.0, 201.0, 33.0, 150.0, 18.0, 99.0, 41.0, 240.0, 20.0];
+                expectation(&original, Sample::new(&original, &[("K", k), ("N", n)], 1).with("w", &bytes))
+            })),
+            "decode" => Vec::from_iter([(19, 19.0), (19, 5.0), (8, 8.0), (0, 0.0)].map(|(keys, length)| {
+                let inputs = Sample::new(&original, &[("H", 6), ("G", 2), ("L", keys), ("D", 5)], 1);
+                expectation(&original, inputs.with("len", &[length]))
+            })),
+            _ => expectations(&original),
+        };
+        check_every_set_of_long_axes(&original, &expected);
+    }
+}
+
+#[test]
+fn a_long_dot_rolls_into_the_loop_that_a_user_would_write() {
+    let matmul = |body: &str| {
+        let head = "kernel matmul(a: &f32[M, K], b: &f32[K, N], c: &mut f32[M, N])";
+        let text = format!("{head} {{ grid m = span(M), n = span(N) {{ {body}\n store c[m, n] = %c }} }}");
+        let mut kernel = scheduled(&parse(&text), 4, u64::MAX);
+        roll(&mut kernel).unwrap();
+        simplify(&mut kernel);
+        kernel.to_string_without_locations()
+    };
+    let product = "%a = load a[m, K]; %b = load b[K, n]; %p = dot %a, %b over K";
+    let by_hand = format!(
+        "%zero = broadcast 0.0 over m, n
+         %c = for K = span(K) carry(%acc = %zero) {{ {product}; %next = add %p, %acc; yield %next }}"
+    );
+    assert_eq!(matmul(&product.replace("%p", "%c")), matmul(&by_hand));
+}
+
+#[test]
+fn a_long_chain_becomes_one_grid() {
+    const LINKS: usize = 200;
+    for link in ["%b = mul %a, 3", "%m = reduce max %a over C; %b = sub %a, %m"] {
+        let mut text = "kernel chain(t0: &i32[R, C], y: &mut i32[R, C]) {\n".to_owned();
+        (1..LINKS).for_each(|link| writeln!(text, "temp t{link}: i32[R, C]").unwrap());
+        for from in 0..LINKS {
+            let to = if from + 1 == LINKS { "y".to_owned() } else { format!("t{}", from + 1) };
+            writeln!(text, "grid r = span(R) {{ %a = load t{from}[r, C]; {link}; store {to}[r, C] = %b }}").unwrap();
+        }
+        let original = parse(&(text + "}"));
+        let mut fused = original.clone();
+        fuse(&mut fused);
+        assert_eq!((fused.grids.len(), temps(&fused)), (1, Vec::new()));
+        assert_same(&original, &fused, &expectations(&original)[..1]);
+    }
+}
+
+/// `TILEKILN_SEEDS=first..last` tries other seeds.
+#[test]
+fn random_kernels_keep_their_meaning() {
+    let seeds = std::env::var("TILEKILN_SEEDS").unwrap_or("0..400".to_owned());
+    let [first, last] = <[&str; 2]>::from(seeds.split_once("..").unwrap()).map(|seed| seed.parse::<u64>().unwrap());
+    let (mut legal, mut merged, mut inlined, mut rolled, mut refused) = (0, 0, 0, 0, 0);
+    for seed in first..last {
+        let text = generate(seed);
+        let original = Kernel::parse(&text).unwrap_or_else(|fault| panic!("{fault}\n{text}"));
+        verify(&original).unwrap_or_else(|fault| panic!("{fault}\n{text}"));
+        if check_rules(&original).is_err() {
+            continue;
+        }
+        legal += 1;
+        let (mut fused, expected) = (original.clone(), expectations(&original));
+        let decisions = fuse(&mut fused);
+        merged += u64::from(decisions.iter().any(|decision| decision.outcome == Outcome::Merged));
+        inlined += u64::from(decisions.iter().any(|decision| decision.outcome == Outcome::Inlined));
+        check_rules(&fused).unwrap_or_else(|fault| panic!("{fault}\n{text}\n{fused}"));
+        assert_same(&original, &fused, &expected);
+        assert_same(&original, &poisoned(&fused), &expected);
+        for (span, long) in [(2, u64::MAX), (3, seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 20), (4, 0)] {
+            match check(&original, &fused, &expected, span, long) {
+                Ok(()) => rolled += 1,
+                Err(_) => refused += 1,
+            }
+        }
+    }
+    // The test would prove little if the generator or the passes mostly gave up.
+    let counts = format!("{legal} legal, {merged} merged, {inlined} inlined, {rolled} rolled, {refused} refused");
+    println!("{counts}");
+    assert!(legal * 2 > last - first && merged * 10 > legal && inlined * 20 > legal && refused * 5 < rolled, "{counts}");
+}
+
+/// The kernel with a first grid that spoils each temp that is said to need no zeros.
+fn poisoned(kernel: &Kernel) -> Kernel {
+    let mut grids = String::new();
+    for (temp, _) in temps(kernel).into_iter().filter(|(_, zeroed)| !zeroed) {
+        let data = &kernel.interface.tensors[temp];
+        let index: Vec<String> = data.shape.iter().map(|extent| kernel.interface.spell(extent)).collect();
+        writeln!(grids, "grid {{ store {}[{}] = 12345 }}", data.name, index.join(", ")).unwrap();
+    }
+    Kernel::parse(&kernel.to_string().replacen("  grid", &(grids + "grid"), 1)).unwrap()
+}

@@ -17,7 +17,8 @@ use std::fmt;
 
 use tilekiln_ir::{Kernel, Location, TensorId};
 
-use crate::simplify;
+use crate::simplify::{simplify, simplify_sparing};
+use crate::uses::stored;
 use graph::Node;
 
 /// What became of one tensor that one grid writes and a later one reads.
@@ -64,8 +65,9 @@ pub fn fuse(kernel: &mut Kernel) -> Vec<Decision> {
     // Merging comes first, since it repeats no work, but for pointwise producers: inlined, their values need not be
     // held while the consumer's loops run.
     let mut merge_pointwise = false;
+    let written = stored(kernel.grids.iter().flat_map(|grid| grid.body.walk()));
     loop {
-        simplify(kernel);
+        simplify_sparing(kernel, &written);
         let nodes = std::mem::take(&mut kernel.grids).into_iter().map(|grid| Node::new(kernel, grid)).collect();
         let done = decisions.len();
         let mut fuser = Fuser { kernel, nodes, decisions: &mut decisions };
@@ -79,6 +81,7 @@ pub fn fuse(kernel: &mut Kernel) -> Vec<Decision> {
                     .extend(not_inlined.get(tensor).map(|why| format!("; it is not inlined, because {why}")));
             }
             decisions.extend(kept.into_iter().map(|(_, decision)| decision));
+            simplify(kernel);
             return decisions;
         }
     }

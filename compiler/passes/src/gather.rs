@@ -11,19 +11,20 @@ use tilekiln_ir::{
 
 use crate::edit::{Builder, rewrite};
 use crate::recompute::{guard, inside, position, recompute, survives_narrowing};
-use crate::uses::{cone, crossed_axes, defined, has, is_arithmetic, load, stored, within};
+use crate::uses::{Tensors, cone, crossed_axes, defined, has, is_arithmetic, load, stored, within};
 
 /// The most operations that a source may take and still count as cheap.
 const CHEAP: usize = 12;
 
-/// Replaces the gathers whose source is one load or index arithmetic. Returns whether there were any.
-pub(crate) fn replace_cheap(kernel: &mut Kernel, grid: &mut Grid) -> bool {
+/// Replaces the gathers whose source is index arithmetic or one load, unless that is from a tensor in `spared`.
+/// Returns whether there were any.
+pub(crate) fn replace_cheap(kernel: &mut Kernel, grid: &mut Grid, spared: &Tensors) -> bool {
     let (written, mut changed) = (stored(grid.body.walk()), false);
     rewrite(kernel, &mut grid.body, |builder, stmt| {
         let gather = Gather::of(builder.kernel, stmt)?;
         let (kernel, source) = (&*builder.kernel, gather.source(builder.kernel, CHEAP + 1));
         let cheap = |&value: &Value| match &kernel.values[value].op {
-            Op::Load { tensor, .. } => !written.contains(tensor),
+            Op::Load { tensor, .. } => !written.contains(tensor) && !spared.contains(tensor),
             Op::Index(_) | Op::Broadcast(..) | Op::Cast(_) | Op::Bitcast(_) => true,
             op => is_arithmetic(op) && !kernel.values[value].dtype.is_float(),
         };

@@ -1,6 +1,6 @@
 //! Merging two grids into one whose iteration does the producer's work, then the consumer's.
 
-use tilekiln_ir::{Block, Grid, Kernel, Range, Stmt, StoreKind};
+use tilekiln_ir::{Block, Grid, Kernel, Range, Stmt, StoreKind, check_grid};
 
 use super::graph::Node;
 use super::unify::{Unified, unify};
@@ -28,7 +28,7 @@ pub(super) fn merge(kernel: &mut Kernel, nodes: &[Node], producer: usize, consum
     let mut merged = first;
     merged.body.stmts.extend(copy::copy(kernel, &second.body, &unified).stmts);
     let verdict =
-        obeys_rules(kernel, &merged).and_then(|()| streaming::compare(kernel, nodes, producer, consumer, &merged));
+        obeys_rules(kernel, &merged).and_then(|()| streaming::compare(kernel, nodes, [producer, consumer], &merged));
     if verdict.is_err() {
         kernel.interface.checks.truncate(checks);
     }
@@ -41,28 +41,12 @@ pub(super) fn merge(kernel: &mut Kernel, nodes: &[Node], producer: usize, consum
     Ok(merged)
 }
 
-fn obeys_rules(kernel: &mut Kernel, grid: &Grid) -> Result<(), String> {
-    use crate::overlap::{disjoint, identical};
-    let stmts = grid.body.walk();
-    for store in &stmts {
-        let Stmt::Store { kind: StoreKind::Plain, tensor, index, .. } = store else { continue };
-        let runs_along = |axis| index.iter().any(|&c| tilekiln_ir::Affine::of(kernel, c).axes.contains_key(axis));
-        let mut others = stmts.iter().filter_map(|stmt| match stmt {
-            Stmt::Store { tensor, index, .. } => Some((*tensor, &index[..])),
-            _ => crate::uses::load(kernel, defined(stmt)?),
-        });
-        if !grid.axes.iter().all(runs_along)
-            || others
-                .any(|(t, other)| t == *tensor && !identical(kernel, index, other) && !disjoint(kernel, index, other))
-        {
-            return Err(format!("as one grid they would race on {}", quote(kernel, *tensor)));
-        }
-    }
-    Ok(())
+fn obeys_rules(kernel: &Kernel, grid: &Grid) -> Result<(), String> {
+    check_grid(kernel, grid).map_err(|broken| format!("as one grid they would break a rule: {}", broken.message))
 }
 
 /// Tries again with each grid's outer loops taken as axes of the grid.
-fn unify_loops(kernel: &mut Kernel, producer: &Grid, consumer: &Grid) -> Option<(Grid, Grid, Unified)> {
+fn unify_loops(kernel: &Kernel, producer: &Grid, consumer: &Grid) -> Option<(Grid, Grid, Unified)> {
     let [producers, consumers] = [producer, consumer]
         .map(|grid| Vec::from_iter(std::iter::successors(Some(grid.clone()), |grid| absorb_loop(kernel, grid))));
     let mut pairs = producers.iter().flat_map(|first| consumers.iter().map(move |second| (first, second))).skip(1);
@@ -73,7 +57,7 @@ fn unify_loops(kernel: &mut Kernel, producer: &Grid, consumer: &Grid) -> Option<
 
 /// The grid with its last statement's axis added, if that is a loop of independent iterations and what precedes it is
 /// cheap and safe to repeat.
-fn absorb_loop(kernel: &mut Kernel, grid: &Grid) -> Option<Grid> {
+fn absorb_loop(kernel: &Kernel, grid: &Grid) -> Option<Grid> {
     let (Stmt::For { axis, carried, body }, before) = grid.body.stmts.split_last()? else { return None };
     let is_cheap = |stmt| defined(stmt).is_some_and(|value| crossed_axes(&kernel.values[value].op).is_empty());
     let is_parallel = carried.is_empty()

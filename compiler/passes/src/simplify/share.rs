@@ -12,8 +12,8 @@ use super::fold::{Folded, commutes, fold};
 use crate::edit::Renames;
 use crate::uses::{inputs, is_arithmetic, stmt_axes, stored, value_axes, within};
 
-/// Numbers the values of one grid.
-pub(crate) fn share(kernel: &mut Kernel, grid: &mut Grid) {
+/// Numbers the values of one grid. Returns whether any left its block, where it may now serve one that came earlier.
+pub(crate) fn share(kernel: &mut Kernel, grid: &mut Grid) -> bool {
     let mut sharer = Sharer {
         kernel,
         scopes: Vec::new(),
@@ -22,8 +22,10 @@ pub(crate) fn share(kernel: &mut Kernel, grid: &mut Grid) {
         axis_depths: HashMap::new(),
         versions: HashMap::new(),
         stores: 0,
+        hoisted: false,
     };
     sharer.block(&mut grid.body, 0);
+    sharer.hoisted
 }
 
 /// A block that is being rebuilt.
@@ -44,6 +46,7 @@ struct Sharer<'k> {
     /// For each tensor that has been stored to: its version, and the depth at which that began.
     versions: HashMap<TensorId, (usize, usize)>,
     stores: usize,
+    hoisted: bool,
 }
 
 impl Sharer<'_> {
@@ -195,6 +198,7 @@ impl Sharer<'_> {
         let by_axes =
             value_axes(self.kernel, value).into_iter().filter_map(|axis| self.axis_depths.get(&axis).copied());
         let depth = by_values.chain(by_axes).fold(floor, usize::max).min(innermost);
+        self.hoisted |= depth < innermost;
         self.value_depths.insert(value, depth);
         self.scopes[depth].known.insert(key, value);
         self.scopes[depth].stmts.push(Stmt::Let(value));

@@ -12,7 +12,9 @@ pub fn generate(seed: u64) -> String {
     let mut writer = Writer { state: seed, ..Writer::default() };
     let declare = |prefix: &str, borrow: &str| {
         let extents = |shape: &[usize]| shape.iter().map(|&dim| DIMS[dim]).collect::<Vec<_>>().join(", ");
-        Vec::from_iter(SHAPES.iter().enumerate().map(|(n, shape)| format!("{prefix}{n}: {borrow}i32[{}]", extents(shape))))
+        Vec::from_iter(
+            SHAPES.iter().enumerate().map(|(n, shape)| format!("{prefix}{n}: {borrow}i32[{}]", extents(shape))),
+        )
     };
     let params = [declare("x", "&"), declare("y", "&mut ")].concat().join(", ");
     writer.line(format!("kernel seed_{seed}<A, B, C>({params}, s: i32) {{"));
@@ -99,7 +101,13 @@ impl Writer {
         }
         self.line(format!("grid {} {{", head.join(", ")));
         for dim in (0..3).filter(|dim| !self.cut.contains(dim)).collect::<Vec<_>>() {
-            self.line(format!("{} = whole({})", self.axes[dim], DIMS[dim]));
+            let mut range = DIMS[dim].to_owned();
+            if self.below(8) == 0 {
+                let bound = self.define(" = load x6[]".to_owned());
+                let bound = self.define(format!(": i64 = cast {bound}"));
+                range = self.pick(&[format!("1..{bound}"), format!("{bound}..{range}")]);
+            }
+            self.line(format!("{} = whole({range})", self.axes[dim]));
         }
         self.load();
         let (steps, kinds) = (self.below(9), self.pick(&[6, 14, 18, 18]));
@@ -113,7 +121,8 @@ impl Writer {
     fn step(&mut self, kinds: usize, depth: usize) {
         let (a, b) = (self.operand(), self.operand());
         let both = &a.axes | &b.axes;
-        let foldable = |axes: &Shape, kinds: &str| Vec::from_iter(axes.iter().filter(|axis| kinds.contains(&axis[..1])).cloned());
+        let foldable =
+            |axes: &Shape, kinds: &str| Vec::from_iter(axes.iter().filter(|axis| kinds.contains(&axis[..1])).cloned());
         let (wholes, shared) = (foldable(&a.axes, "w"), foldable(&(&a.axes & &b.axes), "w"));
         let fold = self.pick(&["add", "max", "min", "xor"]);
         match self.below(if depth < 2 { kinds } else { kinds.min(14) }) {
@@ -146,16 +155,27 @@ impl Writer {
             10 | 11 if !shared.is_empty() => {
                 let over: Shape = (0..2).map(|_| self.pick(&shared)).collect();
                 let [lhs, rhs] = [a, b].map(|factor| self.define(format!(": i8 = cast {}", factor.name)));
-                self.tile(format!(" = dot {lhs}, {rhs} over {}", list(&over)), &both - &over);
+                let mut op = format!(" = dot {lhs}, {rhs} over {}", list(&over));
+                if self.below(3) == 0 {
+                    // Sums of so few products of bytes are exact in f32 too.
+                    let [lhs, rhs] = [lhs, rhs].map(|factor| self.define(format!(": f32 = cast {factor}")));
+                    let product = self.define(format!(" = mul {lhs}, {rhs}"));
+                    let sum = self.define(format!(" = reduce add {product} over {}", list(&over)));
+                    op = format!(": i32 = cast {sum}");
+                }
+                self.tile(op, &both - &over);
             }
             12 => {
                 let target = self.pick(&['y', 'y', 't']);
                 self.store(target);
             }
             13 => {
-                let (target, op) = (self.pick(&["y6[]", "t6[]"]), self.pick(&["add", "max"]));
+                let (target, op) = self.pick(&[("y6[]", "add"), ("t6[]", "max")]);
                 self.stored.push((target.as_bytes()[0].into(), 6));
-                self.line(format!("atomic {op} {target} = {}", a.name));
+                // A sum without each open span would be added once for every span, and so depend on the cut.
+                let spans: Shape = self.axes.iter().filter(|axis| axis.starts_with(['g', 'l'])).cloned().collect();
+                let value = self.conform(a.clone(), &(&a.axes | &spans)).expect("no axis goes");
+                self.line(format!("atomic {op} {target} = {value}"));
             }
             14 | 15 => self.repeat(a, depth),
             16 | 17 => self.branch(a, depth),
@@ -201,7 +221,11 @@ impl Writer {
         if !extra.is_empty() {
             name = self.define(format!(" = reduce add {name} over {}", list(&extra)));
         }
-        Some(if missing.is_empty() { name } else { self.define(format!(" = broadcast {name} over {}", list(&missing))) })
+        Some(if missing.is_empty() {
+            name
+        } else {
+            self.define(format!(" = broadcast {name} over {}", list(&missing)))
+        })
     }
 
     fn store(&mut self, target: char) {

@@ -19,7 +19,8 @@ pub fn expectations(kernel: &Kernel) -> Vec<(Sample, Sample)> {
     let sizes = SIZES.iter().filter(allowed).map(|sizes| {
         kernel.interface.dims.values().map(String::as_str).zip(sizes.iter().copied().cycle()).collect::<Vec<_>>()
     });
-    let pairs: Vec<_> = sizes.zip(1..).map(|(dims, seed)| expectation(kernel, Sample::new(kernel, &dims, seed))).collect();
+    let pairs: Vec<_> =
+        sizes.zip(1..).map(|(dims, seed)| expectation(kernel, Sample::new(kernel, &dims, seed))).collect();
     assert!(pairs.len() >= 2, "too few sizes suit `{}`", kernel.name);
     pairs
 }

@@ -11,7 +11,13 @@ use crate::oracle::{assert_same, expectation, expectations, scheduled, whole_axe
 use crate::{cases, parse};
 
 /// Schedules, rolls and masks `fused`, and compares each stage with the original.
-fn check(original: &Kernel, fused: &Kernel, expected: &[(Sample, Sample)], span: u32, long: u64) -> Result<(), Diagnostic> {
+fn check(
+    original: &Kernel,
+    fused: &Kernel,
+    expected: &[(Sample, Sample)],
+    span: u32,
+    long: u64,
+) -> Result<(), Diagnostic> {
     let mut kernel = scheduled(fused, span, long);
     roll(&mut kernel)?;
     let mut axes = kernel.grids.iter().flat_map(|grid| Roles::of(&kernel, grid).of.into_keys());
@@ -27,7 +33,8 @@ fn check_every_set_of_long_axes(original: &Kernel, expected: &[(Sample, Sample)]
     fuse(&mut fused);
     assert_same(original, &fused, expected);
     // Grids roll apart from each other, so the sets of each need only be tried once.
-    let counts = fused.grids.iter().map(|grid| whole_axes(&Kernel { grids: vec![grid.clone()], ..fused.clone() }).len());
+    let counts =
+        fused.grids.iter().map(|grid| whole_axes(&Kernel { grids: vec![grid.clone()], ..fused.clone() }).len());
     let counts: Vec<usize> = counts.collect();
     for set in 0..1_u64 << counts.iter().max().unwrap() {
         let long = counts.iter().rev().fold(0, |long, &count| long << count | set & ((1 << count) - 1));
@@ -123,7 +130,10 @@ fn random_kernels_keep_their_meaning() {
     // The test would prove little if the generator or the passes mostly gave up.
     let counts = format!("{legal} legal, {merged} merged, {inlined} inlined, {rolled} rolled, {refused} refused");
     println!("{counts}");
-    assert!(legal * 2 > last - first && merged * 10 > legal && inlined * 20 > legal && refused * 5 < rolled, "{counts}");
+    assert!(
+        legal * 2 > last - first && merged * 10 > legal && inlined * 20 > legal && refused * 5 < rolled,
+        "{counts}"
+    );
 }
 
 /// The kernel with a first grid that spoils each temp that is said to need no zeros.

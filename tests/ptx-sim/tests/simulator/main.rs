@@ -1,0 +1,9 @@
+//! The simulator against PTX that Triton printed, and against the PTX manual.
+
+mod corpus;
+mod detectors;
+mod instructions;
+mod kernels;
+mod references;
+mod rejections;
+mod snippet;

@@ -64,7 +64,7 @@ fn a_conditional_barrier_diverges() {
     let whole_warps = "setp.lt.u32 %p0, %r6, 64; @%p0 bar.sync 0; st.shared";
     check("softmax", ("st.shared", 0), whole_warps, Divergence, "bar.sync");
     check("softmax", ("shfl.sync", 0), "@%p2 shfl.sync", Divergence, "shfl.sync");
-    check("matmul_f16", ("ldmatrix", 0), "@%p2 ldmatrix", Divergence, "ldmatrix");
+    check("matmul_f16", ("ldmatrix", 0), "setp.ne.u32 %p0, %r2, 5; @%p0 ldmatrix", Divergence, "ldmatrix");
 }
 
 #[test]

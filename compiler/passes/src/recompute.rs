@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use tilekiln_ir::{
-    Affine, Axis, BinaryOp, Check, CompareOp, Const, Coord, DType, Op, Range, Rule, Size, SizeOp, Value,
+    Affine, Axis, BinaryOp, Check, CompareOp, Const, Coord, DType, Kernel, Op, Range, Rule, Size, SizeOp, Value,
 };
 
 use crate::edit::Builder;
@@ -60,7 +60,8 @@ pub(crate) fn position(builder: &mut Builder, coord: Coord) -> Value {
 /// The tests are in i32, so that a kernel without 64-bit tiles gains none.
 pub(crate) fn inside(builder: &mut Builder, coord: Coord, range: &Range) -> Vec<Value> {
     let affine = Affine::of(builder.kernel, coord);
-    let known = reach(builder.kernel, &affine).filter(|_| affine.opaque.is_empty());
+    let never_wraps = |(_, high): &(Size, Size)| matches!(coord, Coord::Axis(_)) || fits_i32(builder.kernel, high);
+    let known = reach(builder.kernel, &affine).filter(|_| affine.opaque.is_empty()).filter(never_wraps);
     let (above, below) = match (&known, range) {
         (Some((low, high)), Range::Sizes(start, end)) => {
             (no_more(builder.kernel, start, low), no_more(builder.kernel, high, end))
@@ -70,8 +71,10 @@ pub(crate) fn inside(builder: &mut Builder, coord: Coord, range: &Range) -> Vec<
     if above && below {
         return Vec::new();
     }
-    if let (Coord::Axis(_), Some((_, size))) = (coord, known) {
-        require_i32(builder, size);
+    // The launch must fail rather than let the positions wrap.
+    if let Some((_, size)) = known.filter(|(_, size)| !fits_i32(builder.kernel, size)) {
+        let origin = format!("the load at {}", builder.location);
+        builder.kernel.interface.checks.push(Check { size, rule: Rule::FitsI32, origin });
     }
     let narrow = position(builder, coord);
     let mut tests = survives_narrowing(builder, coord, narrow);
@@ -109,18 +112,14 @@ pub(crate) fn guard(builder: &mut Builder, tests: Vec<Value>, value: Value, fill
     builder.add(dtype, Op::Select(all, value, fill))
 }
 
-/// Makes the launch fail rather than let the positions up to `size` wrap.
-pub(crate) fn require_i32(builder: &mut Builder, size: Size) {
-    let checks = &mut builder.kernel.interface.checks;
-    let fits = size.as_const().is_some_and(|size| i32::try_from(size).is_ok());
-    if !fits && !checks.iter().any(|check| check.size == size && check.rule == Rule::FitsI32) {
-        checks.push(Check { size, rule: Rule::FitsI32, origin: format!("the load at {}", builder.location) });
-    }
+/// Whether `size` is at most `i32::MAX` at every launch that passes its checks.
+fn fits_i32(kernel: &Kernel, size: &Size) -> bool {
+    let mut checked = kernel.interface.checks.iter().filter(|check| check.rule == Rule::FitsI32);
+    no_more(kernel, size, &i64::from(i32::MAX).into()) || checked.any(|check| no_more(kernel, size, &check.size))
 }
 
 fn size_bound(builder: &mut Builder, size: &Size) -> Value {
-    let checks = &builder.kernel.interface.checks;
-    if checks.iter().any(|check| check.size == *size && check.rule == Rule::FitsI32) {
+    if size.as_const().is_none() && fits_i32(builder.kernel, size) {
         return builder.add(DType::I32, Op::Size(size.clone()));
     }
     match Size::apply(SizeOp::Min, size.clone(), i64::from(i32::MAX).into()) {

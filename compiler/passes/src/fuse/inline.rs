@@ -29,7 +29,7 @@ pub(super) fn is_pointwise(kernel: &Kernel, grid: &Grid) -> bool {
     })
 }
 
-/// Replaces every load of `tensor` and removes its store, or does nothing. Returns the places of the grids that changed.
+/// Replaces every load of `tensor` and removes its store, or does nothing. Returns the places of its readers.
 ///
 /// The error gives a reason only if the tensor is a temp with a pointwise producer.
 pub(super) fn inline(
@@ -145,8 +145,8 @@ impl Recipe {
         let extents = builder.kernel.interface.tensors[tensor].shape.clone();
         for ((&axis, coord), extent) in self.axes.iter().zip(index).zip(extents) {
             let (kernel, range) = (&*builder.kernel, builder.kernel.axes[axis].range.clone());
-            if !matches!(&range, Range::Sizes(start, end) if no_more(kernel, start, &0.into()) && no_more(kernel, &extent, end))
-            {
+            let covers = |start, end| no_more(kernel, start, &0.into()) && no_more(kernel, &extent, end);
+            if !matches!(&range, Range::Sizes(start, end) if covers(start, end)) {
                 stored.extend(inside(builder, coord, &range));
             }
             in_temp.extend(inside(builder, coord, &Range::upto(extent)));

@@ -99,6 +99,20 @@ fn a_long_chain_becomes_one_grid() {
     }
 }
 
+#[test]
+fn reductions_that_nest_too_deep_are_refused() {
+    let mut text =
+        "kernel alternate(a: &f32[M, N], y: &mut f32[N]) { grid { %a = load a[M, N]; %v0 = broadcast 1.0 over N\n"
+            .to_owned();
+    for step in 0..20 {
+        let next = step + 1;
+        writeln!(text, "%u{step} = dot %a, %v{step} over N; %v{next} = dot %a, %u{step} over M").unwrap();
+    }
+    let mut kernel = scheduled(&parse(&(text + "store y[N] = %v20 } }")), 4, u64::MAX);
+    let refusal = roll(&mut kernel).unwrap_err();
+    assert!(refusal.message.contains("more than 32 deep") && refusal.help.is_some(), "{refusal}");
+}
+
 /// `TILEKILN_SEEDS=first..last` tries other seeds.
 #[test]
 fn random_kernels_keep_their_meaning() {

@@ -91,7 +91,6 @@ impl Context {
             CUDA_SUCCESS => Ok(()),
             CUDA_ERROR_OUT_OF_MEMORY => Err(error!(OutOfMemory, "{} is out of memory", self.card.name)),
             CUDA_ERROR_DEINITIALIZED
-            | CUDA_ERROR_DEVICE_UNAVAILABLE
             | CUDA_ERROR_ECC_UNCORRECTABLE
             | CUDA_ERROR_NVLINK_UNCORRECTABLE
             | CUDA_ERROR_ILLEGAL_ADDRESS
@@ -228,9 +227,8 @@ impl Entered<'_> {
 
 impl Drop for Entered<'_> {
     fn drop(&mut self) {
-        // A thread that had no context keeps ours, which spares its next launch a switch.
-        if self.before != self.context.raw && !self.before.is_null() {
-            // SAFETY: the context was this thread's a moment ago.
+        if self.before != self.context.raw {
+            // SAFETY: this is what the thread had a moment ago: a context, or none.
             unsafe { driver::cuCtxSetCurrent(self.before) };
         }
     }

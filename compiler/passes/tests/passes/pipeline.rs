@@ -64,6 +64,24 @@ fn the_showcase_rolls_for_every_set_of_long_axes() {
 }
 
 #[test]
+fn the_shared_fixtures_pass_through() {
+    for text in [
+        include_str!("../../../ir/tests/fixtures/softmax.tile"),
+        include_str!("../../../ir/tests/fixtures/matmul_f16.tile"),
+        include_str!("../../../ir/tests/fixtures/linear_gelu.tile"),
+    ] {
+        let original = parse(text);
+        check_every_set_of_long_axes(&original, &expectations(&original));
+    }
+    // Attention carries its one whole axis round a loop, so that axis must stay in one piece.
+    let original = parse(include_str!("../../../ir/tests/fixtures/attention.tile"));
+    let (mut fused, expected) = (original.clone(), expectations(&original));
+    fuse(&mut fused);
+    check(&original, &fused, &expected, 4, 0).unwrap();
+    assert!(check(&original, &fused, &expected, 4, 1).unwrap_err().message.contains("carried round a loop"));
+}
+
+#[test]
 fn a_long_dot_rolls_into_the_loop_that_a_user_would_write() {
     let matmul = |body: &str| {
         let head = "kernel matmul(a: &f32[M, K], b: &f32[K, N], c: &mut f32[M, N])";

@@ -49,21 +49,14 @@ pub(super) struct Card {
 
 impl Card {
     pub fn find(ordinal: u32) -> Result<Card> {
-        static LIBRARY: OnceLock<Result<Library>> = OnceLock::new();
-        LIBRARY.get_or_init(load).as_ref().map_err(Clone::clone)?;
-        let check = |result: CUresult| match result {
-            CUresult::CUDA_SUCCESS => Ok(()),
-            _ => Err(error!(Unavailable, "the NVIDIA driver did not start: {}", name_of(result))),
-        };
-        let (mut version, mut count, mut handle, mut name) = (0, 0, 0, [0u8; 256]);
+        let count = start()?;
+        if ordinal >= count {
+            return Err(error!(Unavailable, "there is no CUDA device {ordinal}: the driver finds {count}"));
+        }
+        let (mut version, mut handle, mut name) = (0, 0, [0u8; 256]);
         // SAFETY: the entry points are there, and each pointer leads to room for its answer.
         unsafe {
-            check(cuInit(0))?;
             check(cuDriverGetVersion(&mut version))?;
-            check(cuDeviceGetCount(&mut count))?;
-            if i64::from(ordinal) >= count.into() {
-                return Err(error!(Unavailable, "there is no CUDA device {ordinal}: the driver finds {count}"));
-            }
             check(cuDeviceGet(&mut handle, ordinal as c_int))?;
             check(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as c_int - 1, handle))?;
         }
@@ -121,6 +114,31 @@ impl Card {
 pub(super) enum Obstacle {
     Ptx { needed: Version, most: Version },
     Shared { needed: u32, most: u32 },
+}
+
+/// The number of GPUs; 0 if there is no working driver.
+pub(crate) fn count() -> u32 {
+    start().unwrap_or(0)
+}
+
+/// Starts the driver, and returns the number of GPUs.
+fn start() -> Result<u32> {
+    static LIBRARY: OnceLock<Result<Library>> = OnceLock::new();
+    LIBRARY.get_or_init(load).as_ref().map_err(Clone::clone)?;
+    let mut count = 0;
+    // SAFETY: the entry points are there, and the pointer leads to room for the answer.
+    unsafe {
+        check(cuInit(0))?;
+        check(cuDeviceGetCount(&mut count))?;
+    }
+    Ok(count as u32)
+}
+
+fn check(result: CUresult) -> Result<()> {
+    match result {
+        CUresult::CUDA_SUCCESS => Ok(()),
+        _ => Err(error!(Unavailable, "the NVIDIA driver did not start: {}", name_of(result))),
+    }
 }
 
 fn load() -> Result<Library> {

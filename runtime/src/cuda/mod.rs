@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use context::{Context, Function};
 use driver::Card;
+pub(crate) use driver::count;
 use pool::Pool;
 use tilekiln_bundle::{Arch, Code, Word};
 

@@ -16,8 +16,11 @@ pub(super) fn best() -> Result<Device> {
     if let Some(name) = std::env::var_os(VARIABLE).filter(|name| !name.is_empty()) {
         return by_name(&name.to_string_lossy()).map_err(|error| error.within(VARIABLE));
     }
-    let hardware = |name| by_name(name).ok().filter(|device| !device.backend().is_software());
-    ["cuda", "wgpu"].into_iter().find_map(hardware).map_or_else(Device::cpu, Ok)
+    #[cfg(feature = "cuda")]
+    if let Some(device) = (0..crate::cuda::count()).find_map(|ordinal| by_name(&format!("cuda:{ordinal}")).ok()) {
+        return Ok(device);
+    }
+    by_name("wgpu").ok().filter(|device| !device.backend().is_software()).map_or_else(Device::cpu, Ok)
 }
 
 /// The plain CPU device. It is never closed, because launches on borrowed memory use it without holding it.

@@ -3,11 +3,15 @@
 mod allocation;
 mod checks;
 mod cpu;
+#[cfg(feature = "cuda")]
+mod cuda;
+mod environment;
 mod fixture;
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
 mod gpus;
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
 mod lanes;
+mod process;
 mod selection;
 mod views;
 #[cfg(feature = "wgpu")]

@@ -1,1 +1,144 @@
-//! The PTX and WGSL targets of tilekiln.
+//! The GPU targets of tilekiln: one lowering from the tile IR to a SIMT IR, and printers for PTX and WGSL.
+//!
+//! For each variant of a rung: `table` sizes the tiles, the passes roll and mask, `plan` assigns the layouts of
+//! `layout`, `lower` builds a `simt` program, which places its buffers and barriers, and `print` spells it.
+
+mod layout;
+mod lower;
+mod plan;
+mod print;
+mod simt;
+mod support;
+mod swizzle;
+mod table;
+mod target;
+mod variant;
+
+use lower::Findings;
+use plan::Plan;
+use table::Sizes;
+use target::{Language, Target};
+use tilekiln_bundle::{Arch, Artifact, Code, GpuGrid, Guard, Temp};
+use tilekiln_ir::{Diagnostic, Kernel, Location, Stmt};
+use variant::Variant;
+
+/// The most words that a grid can take: CUDA passes 4,096 bytes.
+const MOST_WORDS: usize = 512;
+
+/// Compiles a fused kernel for one rung. The artifacts are in order of preference, and the last takes any arguments.
+///
+/// # Errors
+///
+/// If the kernel uses what the rung lacks, or passes one of its limits.
+pub fn compile(fused: &Kernel, arch: Arch) -> Result<Vec<Artifact>, Diagnostic> {
+    compile_for(fused, target(arch)?)
+}
+
+/// Core WGSL's tiles, layouts and barriers, printed as sm_75 PTX. Software Vulkan drivers hide a missing barrier, so
+/// tests run this on the simulator.
+#[doc(hidden)]
+pub fn compile_wgsl_as_ptx(fused: &Kernel) -> Result<Vec<Artifact>, Diagnostic> {
+    compile_for(fused, Target { arch: Arch::Sm75, language: Language::Ptx(75), ..target(Arch::WgslCore)? })
+}
+
+fn target(arch: Arch) -> Result<Target, Diagnostic> {
+    Target::of(arch).ok_or_else(|| Diagnostic::new(&Location::default(), format!("{arch} is not a GPU")))
+}
+
+fn compile_for(fused: &Kernel, target: Target) -> Result<Vec<Artifact>, Diagnostic> {
+    support::check(fused, &target)?;
+    let (mut artifacts, mut refusal) = (Vec::new(), None);
+    for variant in Variant::all(&target) {
+        refusal = compile_variant(fused, target, variant).map(|artifact| artifacts.extend(artifact)).err();
+    }
+    refusal.map_or(Ok(artifacts), Err)
+}
+
+/// One variant, unless it would be no better than the next.
+fn compile_variant(fused: &Kernel, target: Target, variant: Variant) -> Result<Option<Artifact>, Diagnostic> {
+    let mut squeeze = 0;
+    loop {
+        let (mut kernel, table) = (fused.clone(), Sizes { target, variant, squeeze, guards: Default::default() });
+        let lengths = tilekiln_passes::schedule(&mut kernel, &table);
+        let mut findings = Findings { guards: table.guards.into_inner(), assertions: Vec::new() };
+        findings.guards.extend(lengths.into_iter().map(|(length, most)| Guard::AtMost(length, most.into())));
+        if findings.guards.is_empty() && (variant.thin || (variant.dense && !target.warps && !stores_narrow(fused))) {
+            return Ok(None);
+        }
+        tilekiln_passes::roll(&mut kernel)?;
+        tilekiln_passes::mask(&mut kernel);
+        let (code, excess) = compile_grids(&kernel, target, variant, &mut findings)?;
+        match excess {
+            Some(_) if squeeze < 8 => squeeze += 1,
+            Some(refusal) => return Err(refusal),
+            None => {
+                let Findings { guards, assertions } = findings;
+                return Ok(Some(Artifact {
+                    arch: target.arch,
+                    variant: variant.name.into(),
+                    guards,
+                    temps: temps(&kernel),
+                    assertions,
+                    code,
+                }));
+            }
+        }
+    }
+}
+
+/// The code, and a refusal if a grid needs too much shared memory.
+fn compile_grids(
+    kernel: &Kernel,
+    target: Target,
+    variant: Variant,
+    findings: &mut Findings,
+) -> Result<(Code, Option<Diagnostic>), Diagnostic> {
+    let (mut grids, mut version, mut excess) = (Vec::new(), (6, 3), None);
+    for (number, grid) in kernel.grids.iter().enumerate() {
+        let (program, groups) = lower::lower(&Plan::new(kernel, grid, target, variant), grid, findings);
+        if program.words.len() > MOST_WORDS {
+            let message = format!(
+                "this grid needs {} addresses, sizes and strides, and the limit is {MOST_WORDS}",
+                program.words.len()
+            );
+            return Err(Diagnostic::new(&grid.location, message));
+        }
+        let name: String =
+            kernel.name.chars().filter(|letter| letter.is_ascii_alphanumeric() || *letter == '_').collect();
+        let entry = format!("grid{number}_{name}");
+        let (source, shared) = match target.language {
+            Language::Wgsl => print::wgsl::print(&program, &kernel.interface, &entry),
+            Language::Ptx(capability) => {
+                let (source, needed) = print::ptx::print(&program, &entry, capability);
+                version = version.max(needed);
+                (source, program.shared)
+            }
+        };
+        if shared > target.shared {
+            let message =
+                format!("this grid needs {shared} bytes of shared memory, and {} has {}", target.arch, target.shared);
+            excess = Some(Diagnostic::new(&grid.location, message));
+            break;
+        }
+        if target.is_wgsl() {
+            let refuse = |error| Diagnostic::new(&grid.location, format!("naga refuses this grid's shader: {error}"));
+            print::wgsl::validate(&source).map_err(refuse)?;
+        }
+        grids.push(GpuGrid { source, entry, words: program.words, groups, threads: program.threads, shared });
+    }
+    Ok((if target.is_wgsl() { Code::Wgsl(grids) } else { Code::Ptx { version, grids } }, excess))
+}
+
+/// Whether the kernel stores elements that are narrower than a word, which WGSL does slowly unless rows are aligned.
+fn stores_narrow(kernel: &Kernel) -> bool {
+    let mut stmts = kernel.grids.iter().flat_map(|grid| grid.body.walk());
+    stmts.any(|stmt| matches!(stmt, Stmt::Store { tensor, .. } if kernel.interface.tensors[*tensor].dtype.bytes() < 4))
+}
+
+fn temps(kernel: &Kernel) -> Vec<Temp> {
+    let temp = |(id, zeroed)| {
+        let data = &kernel.interface.tensors[id];
+        Temp { id, dtype: data.dtype, shape: data.shape.clone(), zeroed }
+    };
+    tilekiln_passes::temps(kernel).into_iter().map(temp).collect()
+}

@@ -1,0 +1,111 @@
+//! Dots, by the method that the plan chose.
+
+use tilekiln_ir::{self as ir, Axes, BinaryOp, DType, Value};
+
+use super::{Lowering, Tile};
+use crate::layout::{Bit, Layout, bits_of, leading, renumber};
+use crate::plan::{Fragments, Method};
+use crate::simt::{Inst, Op, Reg, Type, Width};
+
+impl Lowering<'_> {
+    pub(super) fn dot(&mut self, value: Value, layout: &Layout, bits: &[Bit]) -> Vec<Reg> {
+        let data = &self.kernel.values[value];
+        let ir::Op::Dot { lhs, rhs, axes, acc } = &data.op else { unreachable!("only a dot has a method") };
+        let regs = match acc {
+            Some(acc) => self.operand(*acc, layout, bits),
+            None => vec![self.b.constant(Type::of(data.dtype).width(), 0); 1 << bits.len()],
+        };
+        let sum = Tile { dtype: data.dtype, layout: layout.clone(), bits: bits.to_vec(), regs };
+        match &self.plan.methods[&value] {
+            Method::Direct(products) => self.dot_directly(sum, [*lhs, *rhs], axes, products),
+            Method::Blocks => self.dot_in_blocks(sum, [*lhs, *rhs], axes),
+            Method::Cores(fragments) => {
+                self.dot_on_cores(sum, if fragments.swapped { [*rhs, *lhs] } else { [*lhs, *rhs] }, fragments)
+            }
+        }
+    }
+
+    /// Adds to each register of `sum` the products along `depth`, which are register bits of both factors.
+    fn accumulate(&mut self, sum: &mut Tile, mut factors: [Tile; 2], depth: &[Bit]) {
+        for factor in &mut factors {
+            factor.regs.iter_mut().for_each(|reg| *reg = self.b.cast(*reg, factor.dtype, sum.dtype));
+        }
+        let (ty, bits) = (Type::of(sum.dtype), [&sum.bits, depth].concat());
+        let [left, right] = factors.map(|factor| factor.arranged(&bits));
+        for (at, (a, b)) in left.into_iter().zip(right).enumerate() {
+            let total = &mut sum.regs[at % (1 << sum.bits.len())];
+            *total = if ty.is_float() {
+                self.b.op(Op::Fma, ty, &[a, b, *total])
+            } else {
+                let product = self.b.mul(a, b);
+                self.b.add(product, *total)
+            };
+        }
+    }
+
+    fn dot_directly(&mut self, acc: Tile, operands: [Value; 2], axes: &Axes, layout: &Layout) -> Vec<Reg> {
+        let factors = operands.map(|operand| self.fetch(operand, &layout.project(&self.kernel.values[operand].axes)));
+        let regs = vec![self.b.like(acc.regs[0], 0); acc.regs.len()];
+        let mut partial = Tile { layout: layout.clone(), regs, ..acc.clone() };
+        self.accumulate(&mut partial, factors, &layout.registers(bits_of(self.kernel, axes)));
+        let sum = self.reduce(partial, BinaryOp::Add, axes).arranged(&acc.bits);
+        acc.regs.iter().zip(sum).map(|(&before, sum)| self.b.binary(BinaryOp::Add, acc.dtype, before, sum)).collect()
+    }
+
+    /// The low contracted bits are unrolled, and a loop runs over the rest.
+    fn dot_in_blocks(&mut self, mut sum: Tile, operands: [Value; 2], axes: &Axes) -> Vec<Reg> {
+        let (staged, depth) = (operands.map(|operand| self.stage(operand)), self.plan.ordered_bits(axes));
+        let (products, most) = if self.b.target.warps { (8usize, 3) } else { (4, 2) };
+        let (unrolled, looped) = depth.split_at(products.saturating_sub(sum.bits.len()).min(most).min(depth.len()));
+        let variables: Vec<Reg> = sum.regs.iter().map(|&reg| self.b.variable_from(reg)).collect();
+        let trips = self.b.u32(1 << looped.len());
+        let trip = self.b.open_counted(trips);
+        sum.regs = variables.iter().map(|&variable| self.b.get(variable)).collect();
+        let factors = [0, 1].map(|side| {
+            let (staged, shape) = (&staged[side], &self.kernel.values[operands[side]].axes);
+            let columns: Vec<u32> = looped.iter().map(|&bit| staged.swizzle.column(bit)).collect();
+            let shift = (self.b.apply(&columns, trip), columns.iter().fold(0, |mask, column| mask | column));
+            let bits = unrolled.iter().chain(&sum.bits).copied().filter(|bit| shape.contains(&bit.axis));
+            self.read(staged, &sum.layout.project(shape), bits.collect(), shift)
+        });
+        self.accumulate(&mut sum, factors, unrolled);
+        variables.iter().zip(&sum.regs).for_each(|(&variable, &reg)| self.b.set(variable, reg));
+        self.b.close_loop();
+        variables.iter().map(|&variable| self.b.get(variable)).collect()
+    }
+
+    /// `operands` are the one with the rows, then the one with the columns.
+    fn dot_on_cores(&mut self, sum: Tile, operands: [Value; 2], fragments: &Fragments) -> Vec<Reg> {
+        let Fragments { shape, layouts, within, steps, .. } = fragments;
+        // Both are written before either is read, so that one barrier serves them.
+        let staged =
+            [0, 1].map(|side| self.held(operands[side], &layouts[side]).is_none().then(|| self.stage(operands[side])));
+        let bits = leading(&within[2], &sum.bits);
+        let instructions = [&bits[within[2].len()..], steps].concat();
+        let factors: [DType; 2] = operands.map(|operand| self.kernel.values[operand].dtype);
+        let packed = (4 / factors[0].bytes()) as usize;
+        // For each side, the words of each instruction.
+        let words = [0, 1].map(|side| {
+            let (operand, layout) = (operands[side], &layouts[side]);
+            let own = leading(&[&within[side][..], steps].concat(), &self.register_bits(operand, layout));
+            let zero = self.b.u32(0);
+            let tile = match &staged[side] {
+                Some(staged) => self.read(staged, layout, own.clone(), (zero, 0)),
+                None => self.fetch(operand, layout),
+            };
+            let (words, count) =
+                (self.b.pack(&tile.arranged(&own), factors[0].bytes()), (1 << within[side].len()) / packed);
+            let starts = renumber(&instructions, &own).into_iter().map(|element| element as usize / packed);
+            starts.map(|start| words[start..start + count].to_vec()).collect::<Vec<_>>()
+        });
+        let (mut regs, count) = (sum.arranged(&bits), 1 << within[2].len());
+        let [left, right] = words;
+        for (number, (a, b)) in left.into_iter().zip(right).enumerate() {
+            let start = number * count % regs.len();
+            let to: Vec<Reg> = (0..count).map(|_| self.b.result(Width::B32)).collect();
+            let before = regs.splice(start..start + count, to.clone()).collect();
+            self.b.push(Inst::Mma { shape: *shape, factors, to, from: [a, b, before] });
+        }
+        Tile { bits, regs, ..sum.clone() }.arranged(&sum.bits)
+    }
+}

@@ -1,0 +1,222 @@
+//! Tile sizes. Axes grow from one lane by doubling, those of dots first and contiguous ones next, for as long as every
+//! tile that has them stays within a budget.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use tilekiln_bundle::Guard;
+use tilekiln_ir::{Axes, Axis, AxisKind, Grid, Kernel, Op, Stmt, Value};
+use tilekiln_passes::{Role, Roles, Table, Wish, length_bound};
+
+use crate::layout::bit_count;
+use crate::plan::{Factors, shapes, values};
+use crate::target::Target;
+use crate::variant::Variant;
+
+/// The most rows of a dot that the `thin` variant takes: one tensor-core instruction's.
+const FEW_ROWS: u32 = 16;
+
+/// The table of one variant of one rung.
+pub struct Sizes {
+    pub target: Target,
+    pub variant: Variant,
+    /// How many times the budgets have been halved, because the lowering needed more shared memory than was foreseen.
+    pub squeeze: u32,
+    /// The conditions under which the wishes are good ones.
+    pub guards: RefCell<Vec<Guard>>,
+}
+
+/// The dots of a grid that have both rows and columns.
+fn products(kernel: &Kernel, grid: &Grid) -> Vec<Factors> {
+    let dots = values(grid).into_iter().filter_map(|value| Factors::of(kernel, value));
+    dots.filter(|dot| dot.sides.iter().all(|side| !side.is_empty())).collect()
+}
+
+/// The axes that must be in one piece to be carried round a loop, or that are much cheaper so.
+fn unbreakable(kernel: &Kernel, grid: &Grid) -> Axes {
+    let mut axes = Axes::new();
+    for value in values(grid) {
+        match kernel.values[value].op {
+            Op::Argument => axes.extend(&kernel.values[value].axes),
+            Op::Scan { axis, .. } | Op::Gather { axis, .. } => axes.extend([axis]),
+            _ => {}
+        }
+    }
+    axes
+}
+
+/// Whether rolling `axis` would take several passes: some tile has it, and also needs a reduction over it.
+fn is_revisited(kernel: &Kernel, grid: &Grid, axis: Axis) -> bool {
+    let mut after: BTreeSet<Value> = BTreeSet::new();
+    values(grid).into_iter().any(|value| {
+        let data = &kernel.values[value];
+        let reduces = matches!(&data.op, Op::Reduce { axes, .. } | Op::Dot { axes, .. } if axes.contains(&axis));
+        let later = data.op.operands().iter().any(|operand| after.contains(operand));
+        after.extend((reduces || later).then_some(value));
+        later && data.axes.contains(&axis)
+    })
+}
+
+/// Capacities that are still growing, as bits.
+struct Growth<'a> {
+    kernel: &'a Kernel,
+    bits: BTreeMap<Axis, u32>,
+    settled: Axes,
+}
+
+impl Growth<'_> {
+    /// Doubles each of `axes` in turn, up to `most` lanes and within `limits` on the lanes of sets of axes.
+    fn grow(&mut self, axes: &[Axis], most: u32, limits: &[(&Axes, u32)]) {
+        loop {
+            let mut grown = false;
+            for &axis in axes.iter().rev().filter(|axis| !self.settled.contains(axis)) {
+                let lanes = 1 << self.bits[&axis];
+                let room = |&(set, limit): &(&Axes, u32)| {
+                    !set.contains(&axis) || set.iter().map(|axis| self.bits[axis]).sum::<u32>() < limit.ilog2()
+                };
+                let short = length_bound(self.kernel, axis).is_some_and(|bound| bound <= u64::from(lanes));
+                if lanes < most && !short && limits.iter().all(room) {
+                    self.bits.insert(axis, self.bits[&axis] + 1);
+                    grown = true;
+                }
+            }
+            if !grown {
+                return;
+            }
+        }
+    }
+
+    fn settle(&mut self, axis: Axis, lanes: u32) {
+        self.bits.insert(axis, lanes.clamp(1, 1 << 20).next_power_of_two().ilog2());
+        self.settled.insert(axis);
+    }
+}
+
+impl Sizes {
+    /// The most elements in any tile.
+    fn largest(&self) -> u32 {
+        (if self.target.warps { 16384 } else { 4096 } >> self.squeeze).max(1)
+    }
+
+    /// The axis that is worth keeping whole under a guard.
+    fn guarded_row(&self, kernel: &Kernel, grid: &Grid, roles: &Roles, shapes: &BTreeSet<Axes>) -> Option<Axis> {
+        let is_whole = |axis: &Axis| kernel.axes[*axis].kind == AxisKind::Whole;
+        let unbreakable = unbreakable(kernel, grid);
+        roles.loaded_along.iter().copied().filter(is_whole).find(|&axis| {
+            let alone =
+                |shape: &Axes| !shape.contains(&axis) || shape.iter().filter(|axis| is_whole(axis)).count() == 1;
+            let unbounded = length_bound(kernel, axis).is_none() && kernel.axes[axis].range.length().is_some();
+            unbounded && shapes.iter().all(alone) && (unbreakable.contains(&axis) || is_revisited(kernel, grid, axis))
+        })
+    }
+
+    /// Grows the axes of `products`.
+    fn grow_products(&self, growth: &mut Growth, roles: &Roles, products: &[Factors], shapes: &BTreeSet<Axes>) {
+        let (kernel, fast) = (growth.kernel, self.target.warps && self.variant.dense);
+        let mut limits: Vec<(&Axes, u32)> = shapes.iter().map(|shape| (shape, self.largest())).collect();
+        for dot in products {
+            let depth = match self.target.mma(dot.dtype) {
+                Some(_) if fast && self.target.stages > 1 => 128 / dot.dtype.bytes(),
+                Some(_) => 64 / dot.dtype.bytes(),
+                None => 16,
+            };
+            // An axis that another dot keeps is the width of that dot's result too.
+            let kept = products.iter().flat_map(|other| &other.sides).any(|side| !side.is_disjoint(&dot.contracted));
+            limits.push((&dot.contracted, if kept { depth.clamp(32, 64) } else { depth }));
+            limits.extend(dot.sides.iter().map(|side| (side, if fast && dot.dtype.bytes() <= 4 { 128 } else { 64 })));
+        }
+        let with = |role| roles.of.iter().filter(move |(_, own)| **own == role).map(|(&axis, _)| axis);
+        let rows: Vec<Axis> = with(Role::Row).filter(|axis| !growth.settled.contains(axis)).collect();
+        for &axis in &rows {
+            let data = &kernel.axes[axis];
+            let open = data.range.length().filter(|_| length_bound(kernel, axis).is_none());
+            let few = self.variant.thin && rows.len() == 1 && with(Role::Column).next().is_some();
+            // An author who takes rows whole expects few of them.
+            if data.kind == AxisKind::Whole {
+                growth.settle(axis, FEW_ROWS);
+            } else if let Some(length) = open.filter(|_| few) {
+                growth.settle(axis, FEW_ROWS);
+                self.guards.borrow_mut().push(Guard::AtMost(length, FEW_ROWS.into()));
+            }
+        }
+        let axes: Vec<Axis> = with(Role::Row).chain(with(Role::Column)).chain(with(Role::Contracted)).collect();
+        growth.grow(&axes, u32::MAX, &limits);
+        growth.settled.extend(axes);
+    }
+}
+
+impl Table for Sizes {
+    fn wishes(&self, kernel: &Kernel, grid: &Grid, roles: &Roles) -> BTreeMap<Axis, Wish> {
+        let (shapes, products, unbreakable) = (shapes(kernel, grid), products(kernel, grid), unbreakable(kernel, grid));
+        let row = self.variant.row.filter(|_| products.is_empty()).zip(self.guarded_row(kernel, grid, roles, &shapes));
+        let whole = |axis: Axis| match row {
+            Some((lanes, own)) if own == axis => lanes,
+            _ if unbreakable.contains(&axis) => self.largest(),
+            _ if products.is_empty() => self.largest().min(8192),
+            _ => 128,
+        };
+        let guarded = |axis: Axis| row.is_some_and(|(_, own)| own == axis);
+        let mut growth =
+            Growth { kernel, bits: roles.of.keys().map(|&axis| (axis, 0)).collect(), settled: Axes::new() };
+        for &axis in roles.of.keys() {
+            let data = &kernel.axes[axis];
+            let bound = length_bound(kernel, axis).filter(|&bound| bound <= whole(axis).into());
+            match (data.kind, data.hint, bound) {
+                (AxisKind::Each, ..) => growth.settle(axis, 1),
+                (_, Some(hint), _) => growth.settle(axis, hint),
+                (AxisKind::Whole, _, Some(bound)) => growth.settle(axis, bound as u32),
+                _ if guarded(axis) => growth.settle(axis, whole(axis)),
+                _ => {}
+            }
+        }
+        if !products.is_empty() {
+            self.grow_products(&mut growth, roles, &products, &shapes);
+        }
+        let budget = if self.target.warps { 2048 } else { 1024 };
+        let limits: Vec<(&Axes, u32)> = shapes.iter().map(|shape| (shape, budget)).collect();
+        let all: Vec<Axis> = roles.of.keys().copied().collect();
+        let contiguous: Vec<Axis> = roles.loaded_along.union(&roles.stored_along).copied().collect();
+        let reduced: Vec<Axis> = contiguous.iter().copied().filter(|axis| roles.of[axis] > Role::Pointwise).collect();
+        // A length is unknown, so no axis takes the whole budget while others could share it.
+        growth.grow(&contiguous, 256, &limits);
+        growth.grow(&reduced, 1024, &limits);
+        growth.grow(&all, u32::MAX, &limits);
+        let wish =
+            |axis: Axis, bits: u32| Wish { span: 1 << bits, least: 16, whole: whole(axis), guarded: guarded(axis) };
+        growth.bits.iter().map(|(&axis, &bits)| (axis, wish(axis, bits))).collect()
+    }
+
+    fn pad(&self, lanes: u32) -> u32 {
+        lanes.clamp(1, 1 << 20).next_power_of_two()
+    }
+
+    fn fits(&self, kernel: &Kernel, grid: &Grid) -> bool {
+        if shapes(kernel, grid).iter().any(|shape| bit_count(kernel, shape) > self.largest().ilog2() as usize) {
+            return false;
+        }
+        let loops = grid.body.walk().into_iter().filter_map(|stmt| match stmt {
+            Stmt::For { axis, .. } => Some(*axis),
+            _ => None,
+        });
+        let loops: Axes = loops.collect();
+        // Factors in shared memory, by the loop that brings them: those of different loops take turns.
+        let mut staged: BTreeMap<Option<Axis>, u32> = BTreeMap::new();
+        for dot in values(grid).into_iter().filter_map(|value| Factors::of(kernel, value)) {
+            for operand in dot.operands.into_iter().filter(|_| !dot.is_direct(kernel)) {
+                let data = &kernel.values[operand];
+                let moving = |axis: &&Axis| loops.contains(axis) || kernel.axes[**axis].kind == AxisKind::Long;
+                let owner = data.axes.iter().rfind(moving).copied();
+                let streamed = matches!(data.op, Op::Load { .. }) && owner.is_some();
+                let copies = match (streamed, self.target.mma(dot.dtype)) {
+                    (true, _) if self.variant.dense => self.target.stages.min(2),
+                    (false, Some(_)) => 0,
+                    _ => 1,
+                };
+                let bytes = self.target.shared_bytes(data.dtype) << bit_count(kernel, &data.axes);
+                *staged.entry(owner).or_default() += copies * bytes;
+            }
+        }
+        let resident = staged.remove(&None).unwrap_or(0);
+        resident + staged.into_values().max().unwrap_or(0) <= self.target.shared >> self.squeeze
+    }
+}

@@ -1,0 +1,76 @@
+//! What a rung offers. The lowering asks these questions, and never which rung it is.
+
+use tilekiln_bundle::Arch;
+use tilekiln_ir::DType;
+
+/// The language that a rung is printed in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    Wgsl,
+    /// PTX for this compute capability, such as 75.
+    Ptx(u32),
+}
+
+/// The features and limits of a rung.
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    pub arch: Arch,
+    pub language: Language,
+    /// Whether there are warps of 32 lanes, with shuffles and `ldmatrix`. Without them shared memory holds only words,
+    /// and registers are kept few, since the driver's compiler is unknown.
+    pub warps: bool,
+    /// The widest access to memory, in bytes.
+    pub vector: u32,
+    /// The bytes of shared memory that a workgroup may have.
+    pub shared: u32,
+    /// The buffers in the ring of a stream. With one, a stream is a plain copy.
+    pub stages: u32,
+}
+
+/// The shape of a tensor-core instruction, whose result has 8 columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MmaShape {
+    pub rows: u32,
+    pub depth: u32,
+}
+
+impl Target {
+    /// The description of `arch`, if it is a GPU's.
+    pub fn of(arch: Arch) -> Option<Target> {
+        let (language, vector, shared, stages) = match arch {
+            Arch::WgslCore => (Language::Wgsl, 4, 16, 1),
+            Arch::Sm75 => (Language::Ptx(75), 16, 64, 1),
+            // Capabilities 8.6, 8.9 and 12.0 run this rung too, and have less than 8.0 has.
+            Arch::Sm80 => (Language::Ptx(80), 16, 99, 3),
+            _ => return None,
+        };
+        Some(Target { arch, language, warps: language != Language::Wgsl, vector, shared: shared * 1024, stages })
+    }
+
+    pub fn is_wgsl(&self) -> bool {
+        self.language == Language::Wgsl
+    }
+
+    /// Whether the rung is PTX of at least this capability.
+    pub fn is_at_least(&self, capability: u32) -> bool {
+        matches!(self.language, Language::Ptx(own) if own >= capability)
+    }
+
+    /// The bytes that one element takes in shared memory.
+    pub fn shared_bytes(&self, dtype: DType) -> u32 {
+        if self.warps { dtype.bytes() } else { dtype.bytes().max(4) }
+    }
+
+    /// The tensor-core instruction for factors of `dtype`, if there is one.
+    pub fn mma(&self, dtype: DType) -> Option<MmaShape> {
+        let (rows, depth) = match (dtype, self.is_at_least(80)) {
+            _ if !self.warps => return None,
+            (DType::F16 | DType::BF16, true) => (16, 16),
+            (DType::I8 | DType::U8, true) => (16, 32),
+            (DType::F16, false) => (16, 8),
+            (DType::I8 | DType::U8, false) => (8, 16),
+            _ => return None,
+        };
+        Some(MmaShape { rows, depth })
+    }
+}

@@ -1,0 +1,105 @@
+//! The one check that every test makes.
+
+use std::io::Write;
+use std::sync::LazyLock;
+
+use tilekiln_bundle::{Arch, Artifact, Code};
+use tilekiln_ir::interpreter::{Cut, Sample};
+use tilekiln_ir::{Kernel, check_rules, verify};
+use tilekiln_ptx_report::{Host, Outcome, assemble, simulate};
+
+/// Whether lavapipe and ptxas are there. If not, that is said past the harness' capture.
+static WITH_GPUS: LazyLock<bool> = LazyLock::new(|| {
+    let present = std::env::var("TILEKILN_LANES").is_ok_and(|lanes| lanes == "all");
+    if !present {
+        std::io::stderr().write_all(b"NOT RUN: lavapipe and ptxas, which need tests/run\n").unwrap();
+    }
+    present
+});
+
+/// The text of one of the IR's fixtures.
+pub fn fixture(name: &str) -> String {
+    std::fs::read_to_string(format!("{}/../../compiler/ir/tests/fixtures/{name}.tile", env!("CARGO_MANIFEST_DIR")))
+        .unwrap()
+}
+
+/// A kernel as written, and fused.
+pub fn parse(text: &str) -> (Kernel, Kernel) {
+    let kernel = Kernel::parse(text).unwrap_or_else(|error| panic!("{error}\n{text}"));
+    verify(&kernel).and_then(|()| check_rules(&kernel)).unwrap_or_else(|error| panic!("{error}\n{text}"));
+    let mut fused = kernel.clone();
+    tilekiln_passes::fuse(&mut fused);
+    (kernel, fused)
+}
+
+/// A kernel compiled for every rung that has its types.
+pub struct Compiled {
+    pub kernel: Kernel,
+    /// The artifacts of each lane.
+    lanes: Vec<(&'static str, Vec<Artifact>)>,
+}
+
+impl Compiled {
+    pub fn new(text: &str) -> Compiled {
+        let (kernel, fused) = parse(text);
+        let mut lanes = vec![
+            ("sm_80", tilekiln_gpu::compile(&fused, Arch::Sm80).unwrap()),
+            ("sm_75", tilekiln_gpu::compile(&fused, Arch::Sm75).unwrap()),
+            ("wgsl as ptx", tilekiln_gpu::compile_wgsl_as_ptx(&fused).unwrap()),
+        ];
+        for artifact in lanes[..2].iter().flat_map(|(_, artifacts)| artifacts).filter(|_| *WITH_GPUS) {
+            let Code::Ptx { grids, .. } = &artifact.code else { panic!("{} is not PTX", artifact.arch) };
+            for grid in grids {
+                assert_eq!(assemble(&grid.source, artifact.arch.name(), false).unwrap().complaints, "");
+            }
+        }
+        match tilekiln_gpu::compile(&fused, Arch::WgslCore) {
+            Ok(artifacts) => lanes.extend(WITH_GPUS.then_some(("wgsl", artifacts))),
+            Err(error) => {
+                let wide = kernel.interface.tensors.values().any(|tensor| tensor.dtype.bytes() == 8);
+                assert!(wide && error.message.contains("64-bit"), "{error}");
+            }
+        }
+        Compiled { kernel, lanes }
+    }
+
+    /// Runs every artifact whose guards hold, and shows `judge` its lane's name and what it left.
+    pub fn run(&self, sample: &Sample, judge: impl Fn(&str, &Artifact, Outcome) -> Option<String>) {
+        for (lane, artifacts) in &self.lanes {
+            for artifact in artifacts {
+                let host = Host { artifact, sample };
+                let name = format!("{} {:?} on {lane}, {}", self.kernel.name, sample.dims, artifact.variant);
+                assert!(host.is_admitted() || artifact.variant != "any", "{name} refuses its arguments");
+                if host.is_admitted() {
+                    let outcome = match artifact.code {
+                        Code::Wgsl(_) => crate::lavapipe::run(host, &self.kernel.interface),
+                        _ => simulate(host).unwrap_or_else(|fault| panic!("{name}: {fault}")).0,
+                    };
+                    assert_eq!(judge(lane, artifact, outcome), None, "{name}");
+                }
+            }
+        }
+    }
+
+    /// Compares with the interpreter.
+    pub fn check(&self, sample: &Sample, tolerance: f64) {
+        let expected = sample.run(&self.kernel, Cut::Whole).unwrap();
+        self.run(sample, |_, _, outcome| {
+            assert_eq!(outcome.status, 0);
+            outcome.sample.difference(&expected, tolerance)
+        });
+    }
+}
+
+/// Checks a kernel on seeded arguments of each size. A size lists the dimensions in the order in which they appear.
+pub fn check(text: &str, sizes: &[&[i64]], tolerance: f64) {
+    let compiled = Compiled::new(text);
+    for size in sizes {
+        compiled.check(&sample(&compiled.kernel, size), tolerance);
+    }
+}
+
+pub fn sample(kernel: &Kernel, size: &[i64]) -> Sample {
+    let dims: Vec<(&str, i64)> = kernel.interface.dims.values().map(String::as_str).zip(size.iter().copied()).collect();
+    Sample::new(kernel, &dims, 7)
+}

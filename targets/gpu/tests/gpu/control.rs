@@ -1,0 +1,82 @@
+//! Loops, branches and assertions.
+
+use tilekiln_bundle::Arch;
+
+use crate::check::{Compiled, check, parse, sample};
+
+#[test]
+fn a_branch_on_a_reduction_holds_barriers() {
+    let text = "kernel branch(x: &i32[R, C], y: &mut i32[R]) {
+      grid r = each(R) {
+        %x = load x[r, C]; %sum = reduce add %x over C; %odd = and %sum, 1; %is_odd = eq %odd, 1
+        %y = if %is_odd { %most = reduce max %x over C; yield %most } else { yield %sum }
+        store y[r] = %y
+      }
+    }";
+    check(text, &[&[6, 700]], 0.0);
+}
+
+#[test]
+fn loops_break_and_continue() {
+    let text = "kernel search(x: &i32[R, C], y: &mut i32[R, 40]) {
+      grid r = each(R) {
+        j = whole(40)
+        %zeros = broadcast 0 over j
+        %found = for c = each(0..2147483648) carry(%acc = %zeros) {
+          %x = load x[r, c] or 9; %skip = lt %x, 1; %stop = eq %x, 9
+          if %skip { continue %acc }
+          %j = index j; %term = mul %j, %x; %most = reduce max %acc over j; %sum = add %term, %most
+          if %stop { break %sum }
+          yield %sum
+        }
+        store y[r, j] = %found
+      }
+    }";
+    check(text, &[&[5, 12]], 0.0);
+}
+
+#[test]
+fn bounds_are_computed_in_64_bits() {
+    let text = "kernel ranges(x: &i32[N], ends: &i32[R, 2], y: &mut i32[R]) {
+      grid r = each(R) {
+        %a = load ends[r, 0]; %b = load ends[r, 1]; %from: i64 = cast %a; %to: i64 = cast %b
+        %far = mul %to, i64(30000000000); %near = div %far, i64(-1000000000); %end = neg %near
+        %sum = for n = span(%from..%end, tile 64) carry(%acc = 0) {
+          %x = load x[n]; %part = reduce add %x over n; %next = add %acc, %part
+          yield %next
+        }
+        store y[r] = %sum
+      }
+    }";
+    check(text, &[&[200, 12]], 0.0);
+}
+
+#[test]
+fn a_failed_assertion_sets_the_status() {
+    let compiled = Compiled::new(
+        r#"kernel guarded(x: &i32[R, C], y: &mut i32[R]) {
+             grid r = each(R) {
+               %x = load x[r, C]; %least = reduce min %x over C; %most = reduce max %x over C
+               %low = ge %least, -2; assert %low, "too low"
+               %high = lt %most, 10; assert %high, "too high"
+               store y[r] = %most
+             }
+           }"#,
+    );
+    let fine = sample(&compiled.kernel, &[3, 300]);
+    compiled.check(&fine, 0.0);
+    compiled.run(&fine.with("x", &[1.0, 2.0, 10.0]), |_, artifact, outcome| {
+        let message = artifact.assertions.get((outcome.status as usize).wrapping_sub(1));
+        (!message.is_some_and(|message| message.ends_with("too high"))).then(|| format!("{message:?}"))
+    });
+}
+
+#[test]
+fn what_a_rung_lacks_is_named() {
+    let refusal = |text: &str, arch| tilekiln_gpu::compile(&parse(text).1, arch).unwrap_err().message;
+    let exp =
+        "kernel exp(x: &f64[N], y: &mut f64[N]) { grid n = span(N) { %x = load x[n]; %y = exp %x; store y[n] = %y } }";
+    assert_eq!(refusal(exp, Arch::WgslCore), "wgpu:core has no 64-bit types, and `x` holds f64");
+    assert_eq!(refusal(exp, Arch::Sm80), "cuda:sm_80 has no `exp` of f64");
+    assert_eq!(refusal(exp, Arch::X86V2), "x86-64-v2 is not a GPU");
+}

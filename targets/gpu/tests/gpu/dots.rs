@@ -1,0 +1,111 @@
+//! Dots of every type, orientation and method.
+
+use tilekiln_bundle::{Arch, Code};
+
+use crate::check::{check, fixture, parse};
+
+/// A matmul with the given types and orders of dimensions.
+fn matmul([a, b, c]: [&str; 3], orders: [&str; 3], tiles: [u32; 3]) -> String {
+    let ([x, y, z], [m, n, k]) = (orders.map(str::to_uppercase), tiles);
+    let ([i, j, o], zero) = (orders, format!("{c}(0)"));
+    format!(
+        "kernel matmul<M, K, N>(a: &{a}[{x}], b: &{b}[{y}], c: &mut {c}[{z}]) {{
+           grid m = span(M, tile {m}), n = span(N, tile {n}) {{
+             %zeros = broadcast {zero} over m, n
+             %sum = for k = span(K, tile {k}) carry(%acc = %zeros) {{
+               %a = load a[{i}]; %b = load b[{j}]; %next = dot %a, %b over k plus %acc
+               yield %next
+             }}
+             store c[{o}] = %sum
+           }}
+         }}"
+    )
+}
+
+const SIZES: &[&[i64]] = &[&[48, 144, 16], &[3, 5, 7]];
+
+#[test]
+fn either_operand_and_the_result_may_be_transposed() {
+    check(&matmul(["f16", "f16", "f32"], ["m, k", "n, k", "m, n"], [32, 32, 32]), SIZES, 1e-5);
+    check(&matmul(["f16", "f16", "f32"], ["k, m", "k, n", "n, m"], [64, 16, 16]), SIZES, 1e-5);
+    check(&matmul(["f32", "f32", "f32"], ["k, m", "n, k", "m, n"], [32, 32, 8]), SIZES, 1e-5);
+}
+
+#[test]
+fn bytes_of_either_sign() {
+    check(&matmul(["i8", "i8", "i32"], ["m, k", "n, k", "m, n"], [32, 32, 64]), SIZES, 0.0);
+    check(&matmul(["u8", "i8", "i32"], ["m, k", "k, n", "m, n"], [16, 16, 32]), SIZES, 0.0);
+}
+
+#[test]
+fn tiles_smaller_than_a_fragment() {
+    for tiles in [[8, 16, 16], [4, 4, 2], [1, 16, 16], [16, 2, 4]] {
+        check(&matmul(["f16", "f16", "f32"], ["m, k", "k, n", "m, n"], tiles), &[&[17, 24, 8]], 1e-5);
+    }
+}
+
+#[test]
+fn doubles() {
+    check(&matmul(["f64", "f64", "f64"], ["m, k", "k, n", "m, n"], [16, 16, 8]), SIZES, 1e-13);
+}
+
+#[test]
+fn batch_axes_and_whole_contractions() {
+    let text = "kernel batched(a: &f16[B, M, K], b: &f16[B, K, N], c: &mut f32[B, M, N]) {
+      grid b = span(B, tile 4), m = span(M, tile 16), n = span(N, tile 16) {
+        %a = load a[b, m, K]; %b = load b[b, K, n]; %c = dot %a, %b over K; store c[b, m, n] = %c
+      }
+    }";
+    check(text, &[&[5, 18, 72, 8]], 1e-5);
+}
+
+#[test]
+fn a_convolution_contracts_three_axes() {
+    let text = "kernel conv(x: &f32[H, W, C], filter: &f32[3, 3, C, O], y: &mut f32[H, W, O]) {
+      grid h = span(H), w = span(W), o = span(O) {
+        r = whole(3); s = whole(3)
+        %h = index h; %w = index w; %r = index r; %s = index s
+        %hr = add %h, %r; %row = sub %hr, 1; %ws = add %w, %s; %column = sub %ws, 1
+        %patch = load x[%row, %column, C]; %filter = load filter[r, s, C, o]
+        %y = dot %patch, %filter over r, s, C
+        store y[h, w, o] = %y
+      }
+    }";
+    check(text, &[&[5, 9, 4, 8]], 1e-5);
+}
+
+#[test]
+fn a_stream_may_compute_its_coordinates_and_count_single_steps() {
+    let text = "kernel blocks(a: &f16[M, K], b: &f16[G, 32, N], c: &mut f32[M, N]) {
+      grid m = span(M, tile 32), n = span(N, tile 32) {
+        j = whole(32)
+        %zeros = broadcast 0.0 over m, n
+        %sum = for g = each(G) carry(%acc = %zeros) {
+          %g = index g; %j = index j; %first = mul %g, 32; %k = add %first, %j
+          %a = load a[m, %k]; %b = load b[g, j, n]; %next = dot %a, %b over j plus %acc
+          yield %next
+        }
+        store c[m, n] = %sum
+      }
+    }";
+    check(text, &[&[20, 152, 5, 40], &[20, 32, 1, 8]], 1e-5);
+}
+
+/// The lines of the loop of the `main` variant.
+fn main_loop(name: &str, arch: Arch) -> String {
+    let artifacts = tilekiln_gpu::compile(&parse(&fixture(name)).1, arch).unwrap();
+    let main = artifacts.iter().find(|artifact| artifact.variant == "main").unwrap();
+    let Code::Ptx { grids, .. } = &main.code else { panic!("{arch} is not PTX") };
+    grids[0].source.split("$loop").nth(1).unwrap().to_owned()
+}
+
+#[test]
+fn main_loops_have_one_barrier_and_scores_stay_in_registers() {
+    for name in ["matmul_f16", "attention_f16"] {
+        let code = main_loop(name, Arch::Sm80);
+        assert_eq!(code.matches("bar.sync").count(), 1, "{name}");
+        assert!(["cp.async.cg", "ldmatrix", "mma.sync"].iter().all(|wanted| code.contains(wanted)), "{name}");
+        assert!(!code.contains("st.shared") && !code.contains("ld.shared"), "{name}");
+    }
+    assert_eq!(main_loop("matmul_f16", Arch::Sm75).matches("bar.sync").count(), 2);
+}

@@ -1,0 +1,14 @@
+//! Every variant of every rung against the interpreter.
+//!
+//! PTX runs on the simulator, and so do WGSL's schedules, printed as PTX. With the software GPUs of `tests/run`, the
+//! WGSL itself runs too, and ptxas assembles the PTX.
+
+mod check;
+mod control;
+mod detectors;
+mod dots;
+mod elements;
+mod five;
+mod folds;
+mod lavapipe;
+mod memory;

@@ -6,7 +6,7 @@ use crate::types::{B32, U32};
 
 impl Decoder<'_, '_> {
     pub(super) fn logic(&mut self) -> Decoded<Op> {
-        let of = self.take_type("pred b16 b32 b64")?;
+        let of = self.take_type(if self.name == "cnot" { "b16 b32 b64" } else { "pred b16 b32 b64" })?;
         match self.name {
             "and" => self.lanewise(of, [of; 2], |[a, b]| a & b),
             "or" => self.lanewise(of, [of; 2], |[a, b]| a | b),

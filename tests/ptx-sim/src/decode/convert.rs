@@ -28,16 +28,23 @@ impl Decoder<'_, '_> {
             _ => {}
         }
         let flush = (from == F32 || to == F32) && self.take("ftz");
-        let (flush_input, flush_result, saturate) = (flush && from == F32, flush && to == F32, self.take("sat"));
+        let (flush_input, flush_result) = (flush && from == F32, flush && to == F32);
+        let brain = [to, from].contains(&Type::Float(Format::Bf16));
+        if brain && to.bits().min(from.bits()) == 8 {
+            return Err("bf16 does not convert to or from bytes".into());
+        }
+        let holds_all = to == from || to.bits() > from.bits() && (to.is_signed() || !from.is_signed());
+        let saturate = !(brain || to.is_integer() && from.is_integer() && holds_all) && self.take("sat");
         match (to, from) {
             (Type::Float(result), Type::Float(source)) => {
                 let to_whole = if to == from { self.take_from(&WHOLE_ROUNDINGS) } else { None };
                 let round = match result.bits().cmp(&source.bits()) {
                     std::cmp::Ordering::Less => self.take_rounding(&ROUNDINGS)?,
-                    std::cmp::Ordering::Equal if to != from => self.take_from(&ROUNDINGS).unwrap_or(NEAREST),
+                    _ if brain && to != from => self.take_from(&ROUNDINGS).unwrap_or(NEAREST),
                     _ => NEAREST,
                 };
-                let limits = if from == F32 && result.bits() == 16 { self.take_limits()? } else { Limits::default() };
+                let limited = from == F32 && result.bits() == 16 && matches!(round, NEAREST | Round::TowardZero);
+                let limits = if limited && !flush && !saturate { self.take_limits()? } else { Limits::default() };
                 self.conversion(to, from, move |bits| {
                     let value = source.widen(source.flush(bits, flush_input));
                     let value = to_whole.map_or(value, |round| whole(value, round));
@@ -112,6 +119,9 @@ impl Decoder<'_, '_> {
             self.since((7, 8), 90)?
         }
         let limits = self.take_limits()?;
+        if limits.finite && round != "rna" {
+            self.since((8, 6), 100)?;
+        }
         let (bias, to_even) = match round {
             "rna" => (0x1000, 0),
             "rn" => (0xfff, 1),

@@ -31,7 +31,9 @@ impl Decoder<'_, '_> {
             _ => Arithmetic::MultiplyAdd,
         };
         let (divides, fuses) = (operation == Arithmetic::Divide, operation == Arithmetic::MultiplyAdd);
-        let round = self.take_from(&ROUNDINGS[..if format.bits() == 16 { 1 } else { 4 }]);
+        let round = self.take_from(
+            &ROUNDINGS[..if format.bits() == 32 || of == F64 || format == Format::Bf16 && fuses { 4 } else { 1 }],
+        );
         let estimate = if divides && of == F32 && round.is_none() { self.take_any("approx full") } else { None };
         if (divides || fuses) && round.is_none() && estimate.is_none() {
             return Err("needs a rounding modifier".into());
@@ -132,7 +134,7 @@ impl Decoder<'_, '_> {
             ("sqrt", Format::F64) if round.is_none() => return Err("needs a rounding modifier".into()),
             ("rcp", Format::F64) if round.is_none() => self.require("ftz").map(|_| true)?,
             ("ex2", Format::Bf16) => self.require("ftz").map(|_| true)?,
-            ("rsqrt", Format::F64) => self.take("ftz"),
+            ("rsqrt" | "rcp", Format::F64) => self.take("ftz"),
             _ => name != "tanh" && of == F32 && self.take("ftz"),
         };
         if format == Format::Bf16 {
@@ -141,7 +143,7 @@ impl Decoder<'_, '_> {
             self.since((7, 0), 75)?;
         }
         // The flushing f64 estimates see and give only the upper word.
-        let kept = if of == F64 && flush { u64::MAX << 32 } else { u64::MAX };
+        let kept = if of == F64 && flush && round.is_none() { u64::MAX << 32 } else { u64::MAX };
         let (round, one) = (round.unwrap_or(NEAREST), format.round(1.0, NEAREST));
         let function: fn(f64) -> f64 = match name {
             "rsqrt" => |value| 1.0 / value.sqrt(),

@@ -9,6 +9,7 @@ use crate::syntax::Operand;
 use crate::types::{Type, U32};
 
 const ELEMENTS: &str = "b8 b16 b32 b64 u8 u16 u32 u64 s8 s16 s32 s64 f32 f64";
+const EVICTIONS: &str = "L1::evict_normal L1::evict_unchanged L1::evict_first L1::evict_last L1::no_allocate";
 const SCOPES: &str = "cta gpu sys";
 
 impl Decoder<'_, '_> {
@@ -37,16 +38,25 @@ impl Decoder<'_, '_> {
         if element.bytes() * length > 16 { Err("an access has at most 128 bits".into()) } else { Ok((element, length)) }
     }
 
-    fn take_order(&mut self, scoped: &'static str) -> Decoded<Order> {
-        if self.take_any(scoped).is_some() {
-            return self.require(SCOPES).map(|_| Order::Strong);
+    /// Takes an access's order, and whichever one of the `caching` operators or eviction hints goes with it.
+    fn take_order(&mut self, space: Space, scoped: &'static str, caching: &'static str) -> Decoded<Order> {
+        let visible = matches!(space, Space::Generic | Space::Global | Space::Shared);
+        if visible && self.take("volatile") {
+            return Ok(Order::Strong);
         }
-        Ok(if self.take_any("volatile weak") == Some("volatile") { Order::Strong } else { Order::Weak })
-    }
-
-    fn take_eviction_hint(&mut self) -> Decoded<()> {
-        let hint = self.take_any("L1::evict_normal L1::evict_unchanged L1::evict_first L1::evict_last L1::no_allocate");
-        hint.map_or(Ok(()), |_| self.since((7, 4), 70))
+        let order = match visible && self.take_any(scoped).is_some() {
+            true => self.require(SCOPES).map(|_| Order::Strong)?,
+            false if self.name == "ld" && space == Space::Global && self.take("nc") => Order::NonCoherent,
+            false => {
+                self.take("weak");
+                Order::Weak
+            }
+        };
+        let has_operator = order != Order::Strong && self.take_any(caching).is_some();
+        if !has_operator && matches!(space, Space::Generic | Space::Global) && self.take_any(EVICTIONS).is_some() {
+            self.since((7, 4), 70)?;
+        }
+        Ok(order)
     }
 
     fn take_prefetch_hint(&mut self) -> Decoded<()> {
@@ -56,11 +66,10 @@ impl Decoder<'_, '_> {
 
     pub(super) fn load(&mut self) -> Decoded<Op> {
         let ((element, length), space) = (self.take_vector_type()?, self.take_space()?);
-        let non_coherent = space == Space::Global && self.take("nc");
-        let order = if non_coherent { Order::NonCoherent } else { self.take_order("relaxed acquire")? };
-        self.take_any("ca cg cs lu cv");
-        self.take_eviction_hint()?;
-        self.take_prefetch_hint()?;
+        let order = self.take_order(space, "relaxed acquire", "ca cg cs lu cv")?;
+        if matches!(space, Space::Generic | Space::Global) {
+            self.take_prefetch_hint()?;
+        }
         let outputs = self.vector(length)?.into_iter().map(|output| self.output_of(output, element, true));
         let outputs = outputs.collect::<Decoded<_>>()?;
         Ok(Op::Load { address: self.address(space)?, element, outputs, order })
@@ -68,9 +77,7 @@ impl Decoder<'_, '_> {
 
     pub(super) fn store(&mut self) -> Decoded<Op> {
         let ((element, length), space) = (self.take_vector_type()?, self.take_space()?);
-        let order = self.take_order("relaxed release")?;
-        self.take_any("wb cg cs wt");
-        self.take_eviction_hint()?;
+        let order = self.take_order(space, "relaxed release", "wb cg cs wt")?;
         Ok(Op::Store {
             address: self.address(space)?,
             element,

@@ -166,7 +166,9 @@ fn compute<const N: usize>(
         inputs: std::array::from_fn(|index| inputs.get(index).copied().unwrap_or(ZERO)),
         function: Box::new(move |inputs, results| {
             for (lane, result) in results.iter_mut().enumerate() {
-                *result = function(std::array::from_fn(|index| inputs[index][lane])) & mask;
+                let mut operands = [0; N];
+                operands.iter_mut().zip(inputs).for_each(|(operand, input)| *operand = input[lane]);
+                *result = function(operands) & mask;
             }
         }),
     }

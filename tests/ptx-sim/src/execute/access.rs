@@ -77,8 +77,8 @@ macro_rules! by_shape {
 impl Machine<'_> {
     #[inline]
     pub(super) fn addresses(&self, registers: &Registers, address: Address, lanes: u32) -> Step<Addresses> {
-        let bases = registers.read(address.base, lanes)?;
-        let values = std::array::from_fn(|lane| bases[lane].wrapping_add(address.offset) & address.mask);
+        let mut values = *registers.read(address.base, lanes)?;
+        values.iter_mut().for_each(|value| *value = value.wrapping_add(address.offset) & address.mask);
         Ok(Addresses { space: address.space, lanes, values })
     }
 

@@ -11,9 +11,9 @@ use super::access::Addresses;
 use super::report::{Finding, Step};
 use super::{Machine, Registers};
 use crate::FaultKind;
-use crate::numeric::{Format, NEAREST, single};
+use crate::numeric::{Format, NEAREST, single, single_bits};
 use crate::program::{Address, Lanes, Matrix, Multiply, Order, Slot, Space};
-use crate::types::{F32, S32, Type};
+use crate::types::{F32, Type};
 
 const ALL: u32 = u32::MAX;
 
@@ -73,51 +73,53 @@ impl Machine<'_> {
 
 /// Transposes a tile of 8 by 8 elements of 16 bits.
 fn transposed(tile: &Lanes) -> Lanes {
-    let element = |row: usize, column: usize| tile[4 * row + column / 2] >> (16 * (column % 2)) & 0xffff;
-    std::array::from_fn(|lane| element(2 * (lane % 4), lane / 4) | element(2 * (lane % 4) + 1, lane / 4) << 16)
+    let mut result = [0; 32];
+    for (down, across) in (0..16).map(|index| (index / 4, index % 4)) {
+        // Two words that lie one above the other are a square of four elements.
+        let (upper, lower) = (tile[8 * down + across], tile[8 * down + 4 + across]);
+        result[8 * across + down] = upper & 0xffff | (lower & 0xffff) << 16;
+        result[8 * across + 4 + down] = upper >> 16 | lower & 0xffff_0000;
+    }
+    result
 }
 
-/// Sums in f64, which is exact for the integer types, and rounds once.
+/// Sums the products in f32, and then adds `c`. Each product is exact there, and for bytes so is their sum.
 fn multiply(registers: &mut Registers, op: &Multiply) -> Step {
     // Both operands are stored with the contracted index first.
     let (mut a, mut b) = ([[0.0; 16]; 32], [[0.0; 8]; 32]);
     unpack(registers, &op.a, op.elements[0], op.rows / 8, &mut a)?;
     unpack(registers, &op.b, op.elements[1], 1, &mut b)?;
-
-    // A lane's elements of `c` and `d` are `sums[2 * lane + index % 2 + 64 * (index / 2)]` in row-major order.
     let mut sums = [[0.0; 8]; 16];
-    let place = |lane: usize, index: usize| 2 * lane + index % 2 + 64 * (index / 2);
-    let flat = sums.as_flattened_mut();
-    for (index, &slot) in op.c.iter().enumerate() {
-        for (lane, &bits) in registers.read(slot, ALL)?.iter().enumerate() {
-            match op.accumulator {
-                F32 => flat[place(lane, index)] = single(bits).into(),
-                S32 => flat[place(lane, index)] = (bits as i32).into(),
-                _ => {
-                    (0..2).for_each(|half| flat[place(lane, 2 * index + half)] = Format::F16.widen(bits >> (16 * half)))
-                }
+    for (rows, top) in sums[..op.rows].as_chunks_mut::<4>().0.iter_mut().zip([0, 4, 8, 12]) {
+        let mut block = [[0.0; 8]; 4];
+        for (a, b) in a[..op.depth].iter().zip(&b) {
+            for (sums, a) in block.iter_mut().zip(&a[top..top + 4]) {
+                sums.iter_mut().zip(b).for_each(|(sum, b)| *sum += a * b);
             }
         }
+        *rows = block;
     }
-    for (row, sums) in sums[..op.rows].iter_mut().enumerate() {
-        let mut row_sums = *sums;
-        for (a, b) in a.iter().zip(&b).take(op.depth) {
-            row_sums.iter_mut().zip(b).for_each(|(sum, b)| *sum += a[row] * b);
+
+    // In row-major order, each 8 rows are one pair of elements for each lane.
+    let pairs = sums.as_flattened().as_chunks::<2>().0.as_chunks::<32>().0;
+    let mut results = [[0; 32]; 4];
+    for (index, (&slot, results)) in op.c.iter().zip(&mut results).enumerate() {
+        let lanes = results.iter_mut().zip(registers.read(slot, ALL)?);
+        if op.accumulator == Type::Pair(Format::F16) {
+            let add = |bits, sum: f32| Format::F16.round(Format::F16.widen(bits) + f64::from(sum), NEAREST);
+            lanes.zip(&pairs[index]).for_each(|((d, &c), &[low, high])| *d = add(c, low) | add(c >> 16, high) << 16);
+            continue;
         }
-        *sums = row_sums;
-    }
-    let flat = sums.as_flattened();
-    for (index, &slot) in op.d.iter().enumerate() {
-        let results = std::array::from_fn(|lane| match op.accumulator {
-            F32 => Format::F32.round(flat[place(lane, index)], NEAREST),
-            S32 if op.saturate => (flat[place(lane, index)] as i32 as u32).into(),
-            S32 => (flat[place(lane, index)] as i64 as u32).into(),
-            _ => {
-                (0..2).map(|half| Format::F16.round(flat[place(lane, 2 * index + half)], NEAREST) << (16 * half)).sum()
+        let lanes = lanes.zip(pairs[index / 2].iter().map(|pair| pair[index % 2]));
+        match op.accumulator {
+            F32 => lanes.for_each(|((d, &c), sum)| *d = single_bits(single(c) + sum)),
+            _ if op.saturate => {
+                lanes.for_each(|((d, &c), sum)| *d = ((c as i32).saturating_add(sum as i32) as u32).into())
             }
-        });
-        registers.write(slot, ALL, &results);
+            _ => lanes.for_each(|((d, &c), sum)| *d = ((c as i32).wrapping_add(sum as i32) as u32).into()),
+        }
     }
+    op.d.iter().zip(&results).for_each(|(&slot, results)| registers.write(slot, ALL, results));
     Ok(())
 }
 
@@ -127,18 +129,18 @@ fn unpack<const N: usize>(
     slots: &[Slot],
     of: Type,
     down: usize,
-    matrix: &mut [[f64; N]; 32],
+    matrix: &mut [[f32; N]; 32],
 ) -> Step {
     for (index, &slot) in slots.iter().enumerate() {
         let (tile, across, top) = (registers.read(slot, ALL)?, index / down, 8 * (index % down));
         match of {
             Type::Float(Format::F16) => {
                 let halves = &HALVES[..1 << 16];
-                spread::<N, 2>(tile, across, top, matrix, |bits| halves[bits as u16 as usize].into());
+                spread::<N, 2>(tile, across, top, matrix, |bits| halves[bits as u16 as usize]);
             }
-            Type::Float(Format::Bf16) => spread::<N, 2>(tile, across, top, matrix, |bits| Format::Bf16.widen(bits)),
+            Type::Float(Format::Bf16) => spread::<N, 2>(tile, across, top, matrix, |bits| single(bits << 16)),
             // The tensor core ignores the low 13 bits of a tf32.
-            F32 => spread::<N, 1>(tile, across, top, matrix, |bits| single(bits & !0x1fff).into()),
+            F32 => spread::<N, 1>(tile, across, top, matrix, |bits| single(bits & !0x1fff)),
             Type::Signed(_) => spread::<N, 4>(tile, across, top, matrix, |bits| (bits as i8).into()),
             _ => spread::<N, 4>(tile, across, top, matrix, |bits| (bits as u8).into()),
         }
@@ -146,13 +148,13 @@ fn unpack<const N: usize>(
     Ok(())
 }
 
-#[inline]
+#[inline(always)]
 fn spread<const N: usize, const PER_WORD: usize>(
     tile: &Lanes,
     across: usize,
     top: usize,
-    matrix: &mut [[f64; N]; 32],
-    value: impl Fn(u64) -> f64,
+    matrix: &mut [[f32; N]; 32],
+    value: impl Fn(u64) -> f32,
 ) {
     for (index, line) in matrix[4 * PER_WORD * across..][..4 * PER_WORD].iter_mut().enumerate() {
         let (word, shift) = (index / PER_WORD, 32 / PER_WORD * (index % PER_WORD));

@@ -106,7 +106,7 @@ impl History {
         History { global, shift: 4, cells: vec![[0; 2]; bytes.div_ceil(16)] }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, offset: usize, size: usize, now: Stamp, clock: &Clock) -> Result<(), Conflict> {
         let global = self.global;
         for [write, read] in self.cells(offset, size) {
@@ -120,7 +120,7 @@ impl History {
     }
 
     /// Two writes of the same bytes are harmless, so `unchanged` excuses a write from racing with another.
-    #[inline]
+    #[inline(always)]
     pub fn write(
         &mut self,
         offset: usize,

@@ -58,7 +58,7 @@ impl Region {
     }
 
     /// A thread's read of 1 to 16 bytes within one aligned piece of 16.
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, offset: usize, size: usize, now: Stamp, clock: &Clock) -> Result<&[u8], Problem> {
         let bytes = self.bytes.get(offset..offset.wrapping_add(size)).ok_or(Problem::OutOfBounds)?;
         if let Some(history) = &mut self.history {
@@ -68,7 +68,7 @@ impl Region {
     }
 
     /// A thread's write, under the same conditions.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, offset: usize, data: &[u8], now: Stamp, clock: &Clock) -> Result<(), Problem> {
         let bytes = self.bytes.get_mut(offset..offset.wrapping_add(data.len())).ok_or(Problem::OutOfBounds)?;
         if let Some(history) = &mut self.history {

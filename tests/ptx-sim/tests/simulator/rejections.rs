@@ -19,6 +19,8 @@ fn unknown_and_ill_formed_instructions() {
     check(SM_80, "frob.b32 %r1;", "`frob.b32`: unknown instruction");
     check(SM_80, "add.frob.s32 %r1, 1, 2;", "`.frob` is unknown or not allowed here");
     check(SM_80, "add.ftz.f64 %d1, 1.0, 2.0;", "`.ftz` is unknown or not allowed here");
+    check(SM_80, "cvt.sat.s32.u16 %r1, %h1;", "`.sat` is unknown or not allowed here");
+    check(SM_80, "ld.volatile.global.cs.b32 %r1, [%global];", "`.cs` is unknown or not allowed here");
     check(SM_80, "fma.f32 %r1, 1.0, 2.0, 3.0;", "needs a rounding modifier");
     check(SM_80, "cvt.s32.f32 %r1, 1.0;", "needs a rounding modifier such as `.rni`");
     check(SM_80, "mul.s32 %r1, 1, 2;", "needs `.lo` or `.hi` or `.wide`");

@@ -13,6 +13,9 @@ use crate::FaultKind;
 use crate::memory::Stamp;
 use crate::program::{Address, Order, SHARED_START, SourceSize};
 
+/// More than fit in any shared memory, so only a loop that repeats a copy without waiting gets here.
+const MOST_PENDING: usize = 1 << 16;
+
 /// One thread's unfinished copies, oldest first.
 #[derive(Default)]
 pub struct Copies {
@@ -71,6 +74,9 @@ impl Machine<'_> {
             let (copies, offset) = (&mut warp.copies[lane], (to.values[lane] - SHARED_START) as u32);
             let copy = Pending { group: copies.committed, instruction: self.at as u32, offset, size: size as u8 };
             copies.pending.push_back(copy);
+            if copies.pending.len() > MOST_PENDING {
+                return Finding::at(lane, FaultKind::Runaway, format!("over {MOST_PENDING} copies are unfinished"));
+            }
         }
         self.count(&from, size, false);
         self.count(&to, size, true);

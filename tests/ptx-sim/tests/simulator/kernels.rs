@@ -99,6 +99,7 @@ fn other_faults() {
     check_fault(1, 1, ".local .b32 word; ld.local.u32 %r1, [word];", Some(UninitializedMemory));
     check_fault(1, 1, "cp.async.ca.shared.global [room], [%global], 4, 8;", Some(InvalidOperand));
     check_fault(1, 64, "setp.ge.u32 %p1, %t, 32; @%p1 ret; bar.sync 0;", Some(Divergence));
+    check_fault(1, 1, "again: cp.async.ca.shared.global [room], [%global], 4; bra again;", Some(Runaway));
     check_fault(1, 1025, "", Some(InvalidLaunch));
 }
 

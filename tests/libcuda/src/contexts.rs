@@ -32,6 +32,10 @@ entry_points! {
         if count == 0 { create(context, device) } else { Err(CUDA_ERROR_UNSUPPORTED_EXEC_AFFINITY) }
     }
 
+    fn cuCtxCreate_v4(context: Out<Handle>, parameters: usize, _flags: u32, device: i32) {
+        if parameters == 0 { create(context, device) } else { Err(CUDA_ERROR_NOT_SUPPORTED) }
+    }
+
     fn cuCtxDestroy_v2(context: Handle) {
         if Context::find(context)?.card.primary == context {
             return Err(CUDA_ERROR_INVALID_CONTEXT);

@@ -201,8 +201,16 @@ fn work_needs_the_right_context() {
         // SAFETY: nothing is allocated, as the new thread has no context.
         let unbound = std::thread::spawn(|| code(unsafe { result::malloc_sync(4) }));
         assert_eq!(unbound.join().unwrap(), CUDA_ERROR_INVALID_CONTEXT);
-        let own = CudaContext::new_non_primary(0, 0).unwrap().default_stream();
-        assert_eq!(own.clone_dtoh(&own.alloc_zeros::<u8>(2).unwrap()).unwrap(), [0, 0]);
+        let mut own = std::ptr::null_mut();
+        // SAFETY: the pointer leads to room for a handle, and the memory goes with its context.
+        unsafe {
+            // Which version of this call cudarc declares depends on the toolkit that its build finds.
+            type Create = unsafe extern "C" fn(&mut sys::CUcontext, usize, u32, i32) -> CUresult;
+            assert_eq!(sys::culib().get::<Create>(b"cuCtxCreate_v4").unwrap()(&mut own, 0, 0, 0), CUDA_SUCCESS);
+            let address = result::malloc_sync(4).unwrap();
+            assert_eq!(sys::cuCtxDestroy_v2(own), CUDA_SUCCESS);
+            assert_eq!(code(result::memset_d8_sync(address, 0, 4)), CUDA_ERROR_INVALID_VALUE);
+        }
     });
     check("DEVICES=0", "", || assert_eq!(code(CudaContext::new(0)), CUDA_ERROR_NO_DEVICE));
     let complaint = "TILEKILN_SIM_DRIVER is \"new\", but must be a CUDA version";

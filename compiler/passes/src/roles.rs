@@ -20,7 +20,7 @@ pub enum Role {
 }
 
 /// The uses of a grid's axes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Roles {
     /// The role of every axis of the grid: its own, its loops' and the whole ones.
     pub of: BTreeMap<Axis, Role>,
@@ -28,17 +28,22 @@ pub struct Roles {
     pub loaded_along: Axes,
     /// The same for stores.
     pub stored_along: Axes,
+    /// The axes of the tiles that a loop carries. A whole one of these cannot be rolled.
+    pub carried: Axes,
 }
 
 impl Roles {
     /// Analyses one grid.
     pub fn of(kernel: &Kernel, grid: &Grid) -> Roles {
-        let mut roles = Roles { of: BTreeMap::new(), loaded_along: Axes::new(), stored_along: Axes::new() };
+        let mut roles = Roles::default();
         roles.raise(&grid.axes, Role::Pointwise);
         let stmts = grid.body.walk();
         for stmt in &stmts {
             match stmt {
-                Stmt::For { axis, .. } => roles.raise([axis], Role::Pointwise),
+                Stmt::For { axis, carried, .. } => {
+                    roles.raise([axis], Role::Pointwise);
+                    roles.carried.extend(carried.iter().flat_map(|carried| &kernel.values[carried.current].axes));
+                }
                 Stmt::Store { index, .. } => {
                     roles.raise(&kernel.index_shape(index), Role::Pointwise);
                     roles.stored_along.extend(Roles::contiguous(kernel, index));

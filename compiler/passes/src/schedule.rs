@@ -10,6 +10,9 @@ use tilekiln_ir::{Axis, AxisKind, Grid, Kernel, Size};
 
 use crate::{Roles, length_bound};
 
+/// The longest whole axis that is kept in one piece for a loop to carry it.
+const LONGEST_CARRIED: u32 = 1 << 16;
+
 /// An architecture's choice of tile sizes.
 pub trait Table {
     /// What it wants for each axis in `roles`. An axis that it leaves out gets one lane.
@@ -45,8 +48,9 @@ pub fn schedule(kernel: &mut Kernel, table: &impl Table) -> Vec<(Size, u32)> {
         let mut wishes = table.wishes(kernel, &kernel.grids[number], &roles);
         for &axis in roles.of.keys() {
             let wish = wishes.entry(axis).or_insert(Wish { span: 1, least: 1, whole: 1, guarded: false });
-            grant(kernel, table, axis, *wish);
+            grant(kernel, table, axis, *wish, roles.carried.contains(&axis));
         }
+        wishes.retain(|axis, _| kernel.axes[*axis].kind != AxisKind::Whole || !roles.carried.contains(axis));
         while !table.fits(kernel, &kernel.grids[number]) {
             let Some(axis) = next_to_halve(kernel, &wishes) else { break };
             let half = table.pad(capacity(kernel, axis) / 2).min(capacity(kernel, axis) - 1);
@@ -72,7 +76,7 @@ fn capacity(kernel: &Kernel, axis: Axis) -> u32 {
     kernel.axes[axis].capacity.unwrap_or(1)
 }
 
-fn grant(kernel: &mut Kernel, table: &impl Table, axis: Axis, wish: Wish) {
+fn grant(kernel: &mut Kernel, table: &impl Table, axis: Axis, wish: Wish, carried: bool) {
     let bound = length_bound(kernel, axis).map(|bound| bound.clamp(1, u32::MAX.into()) as u32);
     let data = &mut kernel.axes[axis];
     let span = data.hint.unwrap_or(wish.span).min(bound.unwrap_or(u32::MAX)).max(1);
@@ -83,7 +87,7 @@ fn grant(kernel: &mut Kernel, table: &impl Table, axis: Axis, wish: Wish) {
             return;
         }
         (AxisKind::Span, _) => (AxisKind::Span, span),
-        (_, Some(bound)) if bound <= whole => (AxisKind::Whole, bound),
+        (_, Some(bound)) if bound <= whole || (carried && bound <= LONGEST_CARRIED) => (AxisKind::Whole, bound),
         (_, None) if wish.guarded && data.range.length().is_some() => (AxisKind::Whole, whole),
         _ => (AxisKind::Long, span),
     };

@@ -5,11 +5,12 @@ use tilekiln_bundle::Arch;
 /// The features of one rung.
 #[derive(Clone, Copy, Debug)]
 pub struct Rung {
-    pub arch: Arch,
     /// The 32-bit lanes of a vector.
     pub lanes: u32,
     /// The accumulators of a dot: rows, and vectors in a row. With its operands they fill the register file.
     pub block: (u32, u32),
+    /// The steps of a dot's inner loop that share one pass round it, which pays where the decoder is the limit.
+    pub depth: u32,
     /// Whether multiply-add is one instruction.
     pub fma: bool,
     /// Whether the wide printer takes it. That brings masked 32-bit accesses, f16 conversion, shifts by a different
@@ -21,9 +22,9 @@ pub struct Rung {
 
 impl Rung {
     pub fn of(arch: Arch) -> Option<Rung> {
-        let base = Rung { arch, lanes: 4, block: (4, 2), fma: true, wide: false, scale: false };
+        let base = Rung { lanes: 4, block: (4, 2), depth: 1, fma: true, wide: false, scale: false };
         Some(match arch {
-            Arch::X86V2 => Rung { fma: false, ..base },
+            Arch::X86V2 => Rung { block: (2, 4), depth: 2, fma: false, ..base },
             Arch::X86V3 => Rung { lanes: 8, block: (6, 2), wide: true, ..base },
             Arch::X86V4 => Rung { lanes: 16, block: (6, 4), wide: true, scale: true, ..base },
             Arch::Aarch64 => Rung { block: (5, 4), ..base },

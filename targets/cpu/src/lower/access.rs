@@ -20,7 +20,7 @@ pub struct Site {
 
 impl Lowering<'_> {
     /// The stride of a dimension, in elements.
-    fn stride(&mut self, tensor: TensorId, dimension: usize) -> Reg {
+    pub(super) fn stride(&mut self, tensor: TensorId, dimension: usize) -> Reg {
         let data = &self.kernel.interface.tensors[tensor];
         if data.access == Access::Temp {
             return self.size(&data.shape[dimension + 1..].iter().cloned().fold(Size::Const(1), |a, b| a * b));
@@ -154,6 +154,9 @@ impl Lowering<'_> {
         let Some((site, mode)) = self.locate_run(tensor, index, point, lanes) else {
             return self.lane_by_lane(value, point, lanes, Self::compute);
         };
+        if self.plan.storage.last_pass(value) == Some(self.position) {
+            self.prefetch(tensor, index, point, site.address);
+        }
         if self.b.known_int(site.valid) == Some(1) {
             return self.fetch(dtype, true, site.address, mode, false);
         }

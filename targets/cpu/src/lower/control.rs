@@ -4,7 +4,7 @@ use tilekiln_ir::{self as ir, Axis, Block, Carried, ExitKind, Op, Range, Value};
 
 use super::nest::Point;
 use super::{Lowering, Span};
-use crate::plan::{capacity, spread};
+use crate::plan::{Storage, capacity, spread};
 use crate::vector::{Binary, Label, Reg, Stmt};
 
 /// Where `continue` and `break` go, and the tiles that they set.
@@ -15,17 +15,24 @@ pub struct OpenLoop {
 }
 
 impl Lowering<'_> {
-    /// Lowers a block, whose yield sets `results`.
-    pub(super) fn block(&mut self, block: &Block, results: &[Value]) {
+    /// Lowers the block at a position, whose yield sets `results`.
+    pub(super) fn block(&mut self, block: &Block, mut position: usize, results: &[Value]) {
         for stmt in &block.stmts {
+            let first = position + 1;
+            self.position = position;
+            position = first + stmt.blocks().iter().map(Storage::steps).sum::<usize>();
             self.b.freeze_memory();
             match stmt {
                 ir::Stmt::Let(value) => self.define(*value),
                 ir::Stmt::Store { kind, tensor, index, value, .. } => self.store(*kind, *tensor, index, *value),
-                ir::Stmt::For { axis, carried, body } => self.sequence(*axis, carried, body),
+                ir::Stmt::For { axis, carried, body } => self.sequence(*axis, carried, body, first),
                 ir::Stmt::If { condition, arms, results } => {
                     let condition = self.scalar(*condition);
-                    self.branch(condition, |this| this.block(&arms[0], results), |this| this.block(&arms[1], results));
+                    self.branch(
+                        condition,
+                        |this| this.block(&arms[0], first, results),
+                        |this| this.block(&arms[1], first + Storage::steps(&arms[0]), results),
+                    );
                 }
                 ir::Stmt::Assert { condition, message, location } => {
                     self.assertions.push(format!("{location}: {message}"));
@@ -101,7 +108,7 @@ impl Lowering<'_> {
         self.b.push(Stmt::Block(label, stmts));
     }
 
-    fn sequence(&mut self, axis: Axis, carried: &[Carried], body: &Block) {
+    fn sequence(&mut self, axis: Axis, carried: &[Carried], body: &Block, position: usize) {
         carried.iter().for_each(|carried| self.fill(carried.current, carried.init));
         let current: Vec<Value> = carried.iter().map(|carried| carried.current).collect();
         let (next, done) = (self.b.label(), self.b.label());
@@ -116,7 +123,7 @@ impl Lowering<'_> {
                 let extent = if even { full } else { this.b.binary(Binary::Min, full, left) };
                 this.spans.insert(axis, Span { start, extent });
                 this.adopt(&current);
-                this.labelled(leaves, next, |this| this.block(body, &current));
+                this.labelled(leaves, next, |this| this.block(body, position, &current));
             });
         });
         self.loops.pop();

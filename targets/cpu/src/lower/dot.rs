@@ -6,7 +6,7 @@
 
 use tilekiln_ir::{Axes, Axis, BinaryOp, Value};
 
-use super::nest::{Body, Point, Sweep};
+use super::nest::{Body, Ending, Point, Sweep};
 use super::{Lowering, arithmetic};
 use crate::plan::{capacity, spread};
 use crate::vector::{Binary, Reg};
@@ -70,6 +70,22 @@ impl<'a> Lowering<'a> {
         }
     }
 
+    /// Visits each place of the contracted axes in order, several to a pass of the innermost loop.
+    fn steps(&mut self, axes: &Axes, body: Body<'_, 'a, Point>) {
+        let depth = self.b.rung.depth;
+        let Some(axis) = self.plan.order.top(&spread(self.kernel, axes)).filter(|_| depth > 1) else {
+            return self.each(axes, &Point::default(), body);
+        };
+        self.each(&(axes - &Axes::from([axis])), &Point::default(), &mut |this, point| {
+            let (zero, extent) = (this.b.int(0), this.span(axis).extent);
+            let bulk = this.b.with(Binary::And, extent, -f64::from(depth));
+            this.count(zero, bulk, depth, &mut |this, first| {
+                (0..depth).for_each(|step| body(this, point.at(axis, first, step)));
+            });
+            this.count(bulk, extent, 1, &mut |this, place| body(this, point.at(axis, place, 0)));
+        });
+    }
+
     /// Adds the product of each row's factor and each column's, at one place of the contracted axes.
     fn multiply(&mut self, dot: &Dot, block: [&[Point]; 2], inner: &Point, sums: &[Reg]) {
         let factor = |this: &mut Self, side: usize, point: &Point| this.eval(dot.factors[side], &mut point.join(inner));
@@ -102,6 +118,9 @@ impl<'a> Lowering<'a> {
         let outer = &data.axes - &rows.into_iter().chain(dot.lanes).collect();
         self.each(&outer, &Point::default(), &mut |this, point| {
             this.blocks(rows, height, &point, &mut |this, rows| {
+                // A narrow result would waste most of a step, which matters in the blocks that do most of the work.
+                let exact = sweep.ending == Ending::Step && rows.len() as u32 == height;
+                let sweep = if exact { Sweep { ending: Ending::Vectors, ..sweep } } else { sweep };
                 this.sweep(dot.lanes, sweep, &point, &mut |this, columns| {
                     let mut cells = cells(&rows, &columns);
                     let start = |cell: &mut Point| match dot.acc {
@@ -113,7 +132,7 @@ impl<'a> Lowering<'a> {
                         None => this.accumulator(BinaryOp::Add, data.dtype, true),
                     };
                     let sums: Vec<Reg> = cells.iter_mut().map(start).collect();
-                    this.each(dot.contracted, &Point::default(), &mut |this, inner| {
+                    this.steps(dot.contracted, &mut |this, inner| {
                         this.multiply(dot, [&rows, &columns], &inner, &sums);
                     });
                     for (cell, &sum) in cells.iter().zip(&sums) {
@@ -139,7 +158,7 @@ impl<'a> Lowering<'a> {
                     let mut zero = || this.accumulator(BinaryOp::Add, data.dtype, dot.lanes.is_some());
                     let sums: Vec<Vec<Reg>> = (0..unroll).map(|_| cells.iter().map(|_| zero()).collect()).collect();
                     this.each(&contracted, &Point::default(), &mut |this, inner| {
-                        this.sweep(dot.lanes, Sweep { unroll, padded: false }, &inner, &mut |this, steps| {
+                        this.sweep(dot.lanes, Sweep { unroll, ending: Ending::Masked }, &inner, &mut |this, steps| {
                             for (step, sums) in steps.iter().zip(&sums) {
                                 this.multiply(dot, [&rows, &columns], step, sums);
                             }

@@ -78,6 +78,13 @@ fn clamp(b: &mut Builder, x: Reg, low: f64, high: f64) -> Reg {
 }
 
 fn exp2(b: &mut Builder, x: Reg) -> Reg {
+    if b.rung.scale && b.ty(x).vector {
+        // An infinite `x` makes the mantissa NaN, which this instruction still scales to zero or to infinity.
+        let whole = b.unary(Unary::Floor, x);
+        let fraction = b.binary(Binary::Sub, x, whole);
+        let mantissa = polynomial(b, fraction, &EXP2);
+        return b.binary(Binary::Scale, mantissa, x);
+    }
     // The exponent field is 0 at the lower end and all ones at the upper, which gives exactly zero and infinity.
     let x = clamp(b, x, -127.0, 128.0);
     let whole = b.unary(Unary::Floor, x);

@@ -10,6 +10,7 @@ mod dot;
 mod halves;
 mod math;
 mod nest;
+mod prefetch;
 mod reduce;
 mod scratch;
 mod store;
@@ -57,12 +58,13 @@ pub fn lower(
         spans: BTreeMap::new(),
         scalars: HashMap::new(),
         loops: Vec::new(),
+        position: 0,
         riding: Vec::new(),
         assumed: Vec::new(),
     };
     lowering.count(first, last, 1, &mut |lowering, task| {
         lowering.find_spans(task, &cuts);
-        lowering.block(&grid.body, &[]);
+        lowering.block(&grid.body, 0, &[]);
     });
     let Lowering { mut b, words, .. } = lowering;
     if words.iter().any(|word| matches!(word, Word::Streaming(_))) {
@@ -94,6 +96,8 @@ struct Lowering<'a> {
     /// The tiles of one element that live in registers.
     scalars: HashMap<Value, Reg>,
     loops: Vec<control::OpenLoop>,
+    /// The position of the open statement, as [`plan::Storage`] counts them.
+    position: usize,
     /// The stored tiles that the open nest computes as it goes.
     riding: Vec<Value>,
     /// The strides that the open main loop takes to be 1. Unless all are, the last loop does all the work.

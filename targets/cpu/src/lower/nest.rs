@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use tilekiln_ir::{Axes, Axis, CompareOp, Op, Value};
 
 use super::{Lowering, lane_of};
-use crate::plan::{capacity, spread};
+use crate::plan::{capacity, longest_step, spread};
 use crate::vector::{Binary, Expr, Lane, Reg, Stmt, Type, Unary};
 
 /// A place in a span, as an i64 register plus a constant, which addresses can fold.
@@ -58,8 +58,18 @@ impl Point {
 pub struct Sweep {
     /// The vectors in one step of the main loop: a power of two.
     pub unroll: u32,
-    /// Whether the last vector may run past the extent, as it can when only scratch is touched.
-    pub padded: bool,
+    pub ending: Ending,
+}
+
+/// How a sweep takes what is left after the last full step.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    /// In masked vectors, which touch nothing past the extent.
+    Masked,
+    /// In whole vectors. This and the next are for nests that touch only scratch, which is padded.
+    Vectors,
+    /// In one more step, which needs no second loop.
+    Step,
 }
 
 pub type Body<'b, 'a, T> = &'b mut dyn FnMut(&mut Lowering<'a>, T);
@@ -100,20 +110,21 @@ impl<'a> Lowering<'a> {
         let Some(axis) = lanes else { return body(self, vec![point.clone()]) };
         let width = self.b.rung.lanes;
         let vectors = capacity(self.kernel, axis).div_ceil(width);
-        let unroll = sweep.unroll.min(1 << vectors.ilog2());
+        let unroll = sweep.unroll.min(longest_step(vectors));
         let (zero, mut extent) = (self.b.int(0), self.span(axis).extent);
         let group = |reg, count: u32, left| -> Vec<Point> {
             let point = point.with_lanes(Some(Lanes { axis, left }));
             (0..count).map(|number| point.at(axis, reg, number * width)).collect()
         };
-        if sweep.padded {
-            let rounded = self.b.with(Binary::Add, extent, width - 1);
-            extent = self.b.with(Binary::And, rounded, -f64::from(width));
+        if sweep.ending != Ending::Masked {
+            let unit = if sweep.ending == Ending::Step { width * unroll } else { width };
+            let rounded = self.b.with(Binary::Add, extent, unit - 1);
+            extent = self.b.with(Binary::And, rounded, -f64::from(unit));
         }
         let mut bulk = self.b.with(Binary::And, extent, -f64::from(width * unroll));
-        if sweep.padded {
+        if sweep.ending != Ending::Masked {
             self.count(zero, bulk, width * unroll, &mut |this, place| body(this, group(place, unroll, None)));
-            if unroll > 1 {
+            if unroll > 1 && sweep.ending == Ending::Vectors {
                 self.count(bulk, extent, width, &mut |this, place| body(this, group(place, 1, None)));
             }
             return;
@@ -157,9 +168,12 @@ impl<'a> Lowering<'a> {
             next += 1;
         }
         inline.retain(|&value| lanes.is_some_and(|axis| self.kernel.values[value].axes.contains(&axis)));
-        let padded = !inline.iter().any(|&value| matches!(self.kernel.values[value].op, Op::Load { .. }));
+        let loads = inline.iter().any(|&value| matches!(self.kernel.values[value].op, Op::Load { .. }));
         let cycles: u32 = inline.iter().map(|&value| crate::plan::cycles(self.kernel, value)).sum();
-        Sweep { unroll: [4, 2, 1][(cycles as usize / 16).min(2)], padded }
+        Sweep {
+            unroll: [4, 2, 1][(cycles as usize / 32).min(2)],
+            ending: if loads { Ending::Masked } else { Ending::Step },
+        }
     }
 
     /// A point's place along an axis, as one i64.

@@ -2,7 +2,7 @@
 
 use tilekiln_ir::{Axes, Axis, BinaryOp, Const, DType, Value};
 
-use super::nest::{Point, Sweep};
+use super::nest::{Ending, Point, Sweep};
 use super::{Lowering, arithmetic};
 use crate::vector::{Binary, Expr, Reg, Type};
 
@@ -31,8 +31,9 @@ impl Lowering<'_> {
     /// Adds the operand at each point to that point's accumulator, and stores the tiles that ride along.
     fn absorb(&mut self, op: BinaryOp, operand: Value, accumulators: &[Reg], points: &mut [Point], masked: bool) {
         let (dtype, riders) = (self.kernel.values[operand].dtype, self.riding.clone());
-        for (&accumulator, point) in accumulators.iter().zip(points) {
-            let (term, old) = (self.eval(operand, point), self.b.copy(accumulator));
+        let terms = self.eval_all(operand, points, Self::eval);
+        for ((&accumulator, point), term) in accumulators.iter().zip(points).zip(terms) {
+            let old = self.b.copy(accumulator);
             let mut new = arithmetic::binary(&mut self.b, op, dtype, old, term);
             if let Some(live) = self.live(point).filter(|_| masked) {
                 new = self.b.select(live, new, old);
@@ -52,7 +53,7 @@ impl Lowering<'_> {
             Some(axis) => self.each(kept, &Point::default(), &mut |this, point| {
                 let sums: Vec<Reg> = (0..sweep.unroll).map(|_| this.accumulator(op, dtype, true)).collect();
                 this.each(&(reduced - &Axes::from([axis])), &point, &mut |this, point| {
-                    this.sweep(lanes, Sweep { padded: false, ..sweep }, &point, &mut |this, mut points| {
+                    this.sweep(lanes, Sweep { ending: Ending::Masked, ..sweep }, &point, &mut |this, mut points| {
                         this.absorb(op, operand, &sums, &mut points, true);
                     });
                 });

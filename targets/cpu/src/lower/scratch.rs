@@ -2,7 +2,8 @@
 
 use tilekiln_ir::{Axes, Axis, CompareOp, DType, Value};
 
-use super::nest::{Body, Lanes, Point, Sweep};
+use super::nest::{Body, Ending, Lanes, Point, Sweep};
+use super::value::Element;
 use super::{Lowering, arithmetic, lane_of};
 use crate::plan::{Buffer, STAGE, spread};
 use crate::vector::{Address, Binary, Expr, Lane, Memory, Mode, Reg, Stmt, Type};
@@ -67,13 +68,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Builds a vector from scalars. This is the way out for every operation and access that has no vector form.
-    pub(super) fn lane_by_lane(
-        &mut self,
-        value: Value,
-        point: &Point,
-        lanes: Lanes,
-        element: fn(&mut Self, Value, &mut Point) -> Reg,
-    ) -> Reg {
+    pub(super) fn lane_by_lane(&mut self, value: Value, point: &Point, lanes: Lanes, element: Element<'a>) -> Reg {
         self.each_lane(point, lanes, &mut |this, (lane, mut point)| {
             let (reg, address) = (element(this, value, &mut point), this.slot(0, lane, 4));
             this.spill(address, reg);
@@ -100,11 +95,11 @@ impl<'a> Lowering<'a> {
         self.copy(target, source, Self::eval);
     }
 
-    fn copy(&mut self, target: Value, source: Value, element: fn(&mut Self, Value, &mut Point) -> Reg) {
+    fn copy(&mut self, target: Value, source: Value, element: Element<'a>) {
         let axes = &self.kernel.values[target].axes;
         let lanes = self.lanes_for(target, axes);
         self.nest(axes, lanes, self.sweep_for(&[source], lanes, target == source), &mut |this, mut points| {
-            let regs: Vec<Reg> = points.iter_mut().map(|point| element(this, source, point)).collect();
+            let regs = this.eval_all(source, &mut points, element);
             points.iter().zip(regs).for_each(|(point, reg)| this.write(target, point, reg));
         });
     }
@@ -125,7 +120,7 @@ impl<'a> Lowering<'a> {
         for (axes, _, moves) in shapes {
             self.b.freeze_memory();
             let lanes = self.lanes_for(moves[0].1, &axes);
-            self.nest(&axes, lanes, Sweep { unroll: 1, padded: true }, &mut |this, mut points| {
+            self.nest(&axes, lanes, Sweep { unroll: 1, ending: Ending::Step }, &mut |this, mut points| {
                 let regs: Vec<Reg> = moves.iter().map(|pair| this.eval(pair.0, &mut points[0])).collect();
                 moves.iter().zip(regs).for_each(|(pair, reg)| this.write(pair.1, &points[0], reg));
             });
@@ -138,7 +133,7 @@ impl<'a> Lowering<'a> {
         axes: &Axes,
         (from, to): (Axis, Axis),
         value: Value,
-        element: fn(&mut Self, Value, &mut Point) -> Reg,
+        element: Element<'a>,
         sink: Body<'_, 'a, (Point, Reg)>,
     ) {
         let (width, zero) = (self.b.rung.lanes, self.b.int(0));

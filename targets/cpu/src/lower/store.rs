@@ -3,7 +3,7 @@
 use tilekiln_bundle::Word;
 use tilekiln_ir::{self as ir, Access, BinaryOp, CompareOp, Coord, DType, Op, StoreKind, TensorId, Value};
 
-use super::nest::{Point, Sweep};
+use super::nest::{Ending, Point, Sweep};
 use super::{Lowering, arithmetic, lane_of};
 use crate::plan::Storage;
 use crate::vector::{Address, Binary, Expr, Memory, Mode, Reg, Stmt, Type};
@@ -25,9 +25,9 @@ impl Lowering<'_> {
                 this.put(tensor, index, &point, reg, None);
             });
         }
-        let sweep = Sweep { padded: false, ..self.sweep_for(&[value], lanes, false) };
+        let sweep = Sweep { ending: Ending::Masked, ..self.sweep_for(&[value], lanes, false) };
         self.nest(&axes, lanes, sweep, &mut |this, mut points| {
-            let regs: Vec<Reg> = points.iter_mut().map(|point| this.eval(value, point)).collect();
+            let regs = this.eval_all(value, &mut points, Self::eval);
             let put_all = |this: &mut Self, mode| {
                 points.iter().zip(&regs).for_each(|(point, &reg)| this.put(tensor, index, point, reg, mode));
             };
@@ -73,6 +73,9 @@ impl Lowering<'_> {
         };
         match self.locate_run(tensor, index, point, lanes) {
             Some((site, usual)) => {
+                if mode.is_none() {
+                    self.prefetch(tensor, index, point, site.address);
+                }
                 self.branch(site.valid, |this| this.deposit(dtype, site.address, mode.unwrap_or(usual), reg), singly);
             }
             None => singly(self),

@@ -7,7 +7,10 @@ use super::nest::{Lanes, Point};
 use super::{Lowering, arithmetic, lane_of, math};
 use crate::vector::{Binary, Expr, Lane, Reg, Type, Unary};
 
-impl Lowering<'_> {
+/// A way to get a tile's value at a point: [`Lowering::eval`], or [`Lowering::compute`] while it is being stored.
+pub type Element<'a> = fn(&mut Lowering<'a>, Value, &mut Point) -> Reg;
+
+impl<'a> Lowering<'a> {
     pub(super) fn is_inline(&self, value: Value) -> bool {
         !self.scalars.contains_key(&value) && (!self.plan.buffers.contains_key(&value) || self.riding.contains(&value))
     }
@@ -25,6 +28,13 @@ impl Lowering<'_> {
         let reg = if self.is_inline(value) { self.compute(value, point) } else { self.read(value, point) };
         point.known.insert(value, reg);
         reg
+    }
+
+    /// Evaluates a tile at several points, with their instructions interleaved.
+    pub(super) fn eval_all(&mut self, value: Value, points: &mut [Point], element: Element<'a>) -> Vec<Reg> {
+        let regs = points.iter_mut().map(|point| element(self, value, point)).collect();
+        self.b.interleave();
+        regs
     }
 
     /// Whether a value's own operation takes vectors.

@@ -26,6 +26,11 @@ pub struct Buffer {
     pub panel: Option<u64>,
 }
 
+/// The most vectors that a loop takes at once along an axis of this many. Buffers are padded to a multiple of that.
+pub fn longest_step(vectors: u32) -> u32 {
+    1 << vectors.clamp(1, 4).ilog2()
+}
+
 /// A buffer for each stored tile, and the bytes of scratch in all.
 pub fn place(
     kernel: &Kernel,
@@ -120,7 +125,7 @@ impl Placer<'_> {
         for axis in self.order.sorted(&spread(self.kernel, &data.axes)) {
             let mut length = capacity(self.kernel, axis);
             if strides.is_empty() {
-                length = length.next_multiple_of(self.rung.lanes);
+                length = length.next_multiple_of(self.rung.lanes * longest_step(length.div_ceil(self.rung.lanes)));
                 if self.panelled.contains(&axis) && length > self.rung.panel() {
                     (panels, length) = (length.div_ceil(self.rung.panel()), self.rung.panel());
                 }

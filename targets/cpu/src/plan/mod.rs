@@ -11,7 +11,7 @@ mod tasks;
 use std::collections::BTreeMap;
 
 pub use bounds::in_range;
-pub use buffers::{Buffer, STAGE};
+pub use buffers::{Buffer, STAGE, longest_step};
 pub use cost::cycles;
 pub use order::Order;
 pub use storage::Storage;

@@ -63,6 +63,16 @@ impl Storage {
         decider.storage
     }
 
+    /// The number of positions in a block.
+    pub fn steps(block: &Block) -> usize {
+        1 + block.stmts.iter().map(|stmt| 1 + stmt.blocks().iter().map(Storage::steps).sum::<usize>()).sum::<usize>()
+    }
+
+    /// The position of the last root that computes a tile.
+    pub fn last_pass(&self, value: Value) -> Option<usize> {
+        self.written.get(&value).or_else(|| self.readers.get(&value)?.last()).copied()
+    }
+
     /// The axis along which an access steps through memory, if it pays to transpose it to the lanes on `top`.
     pub fn across(kernel: &Kernel, dtype: DType, index: &[Coord], top: Option<Axis>) -> Option<Axis> {
         let along = Roles::contiguous(kernel, index);

@@ -18,7 +18,7 @@ const ROWS: u32 = 1024;
 /// A contracted axis. The accumulators go to memory once for each span.
 const DEPTH: u32 = 1024;
 /// An axis that one dot makes and another contracts. The tile between them should stay in the level-1 cache.
-const LINK: u32 = 96;
+const LINK: u32 = 192;
 /// The longest row that a reduction keeps in one piece.
 const WHOLE_ROW: u32 = 16 << 10;
 /// The elements of a tile that is read more than once, and of one that only streams through.

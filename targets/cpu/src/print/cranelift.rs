@@ -18,13 +18,13 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 pub fn compile(functions: &[Function], arch: Arch, triple: &str) -> Result<Vec<u8>> {
     let mut flags = settings::builder();
-    flags.set("opt_level", "speed")?;
+    // The builder has shared and hoisted already. Cranelift's optimiser would reorder a dot's loads into spills.
+    flags.set("opt_level", "none")?;
     flags.set("is_pic", "true")?;
     flags.set("enable_probestack", "true")?;
     flags.set("probestack_strategy", "inline")?;
-    // build.rs runs unoptimised, where these checks take most of the time.
+    // build.rs runs unoptimised, where this check takes most of the time.
     flags.set("enable_verifier", "false")?;
-    flags.set("enable_alias_analysis", "false")?;
     let mut isa = cranelift_codegen::isa::lookup_by_name(triple)?;
     if arch == Arch::X86V2 {
         isa.enable("x86-64-v2")?;

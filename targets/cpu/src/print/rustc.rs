@@ -7,25 +7,23 @@ use tilekiln_bundle::Arch;
 
 use crate::Toolchain;
 
-/// The code is vectorised and unrolled already, so LLVM's own attempts would only take time and space.
+/// The code is vectorised and unrolled already, so level 1 runs as fast as level 3, and compiles sooner.
 const FLAGS: &[&str] = &[
     "--edition=2021",
     "--crate-type=lib",
     "--crate-name=tilekiln_kernel",
     "--emit=obj",
     "--cap-lints=allow",
-    "-Copt-level=2",
+    "-Copt-level=1",
     "-Cpanic=abort",
     "-Ccodegen-units=1",
     "-Cembed-bitcode=no",
-    "-Cno-vectorize-loops",
-    "-Cno-vectorize-slp",
     "-Cllvm-args=-unroll-runtime=false",
     "-Cllvm-args=-unroll-threshold=0",
     "-Cllvm-args=-unroll-partial-threshold=0",
 ];
 
-/// The object for `source`, which is kept in the toolchain's folder as `NAME.rs` only if it fails to compile.
+/// The object for `source`, which stays in the toolchain's folder under `name` only if it fails to compile.
 pub fn compile(source: &str, arch: Arch, name: &str, toolchain: &Toolchain) -> Result<Vec<u8>, String> {
     let folder = toolchain.folder.join(name);
     let describe = |error| format!("cannot compile for {arch} in {}: {error}", folder.display());
@@ -43,8 +41,6 @@ pub fn compile(source: &str, arch: Arch, name: &str, toolchain: &Toolchain) -> R
         return Err(format!("rustc refused the {arch} code in {}:\n{complaint}", folder.display()));
     }
     let object = fs::read(folder.join("kernel.o")).map_err(describe)?;
-    if std::env::var_os("TILEKILN_KEEP_SOURCE").is_none() {
-        fs::remove_dir_all(&folder).map_err(describe)?;
-    }
+    fs::remove_dir_all(&folder).map_err(describe)?;
     Ok(object)
 }

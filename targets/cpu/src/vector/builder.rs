@@ -3,6 +3,7 @@
 //! A pure expression is folded, shared with an equal one that is still visible, or else placed in the outermost loop
 //! where its operands exist. So the lowering asks for each value where it needs it, and never hoists anything itself.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
@@ -178,6 +179,31 @@ impl Builder {
         self.declare(Type::scalar(Lane::I64))
     }
 
+    /// Reorders the definitions at the end of the open scope so that independent chains advance together.
+    ///
+    /// A processor looks only so far ahead, and one vector's chain of a transcendental nearly fills that window.
+    pub fn interleave(&mut self) {
+        let top = self.scopes.len() - 1;
+        let stmts = &mut self.scopes[top].stmts;
+        let first = stmts
+            .iter()
+            .rposition(|stmt| !matches!(stmt, Stmt::Let(..) | Stmt::Prefetch(_)))
+            .map_or(0, |last| last + 1);
+        // Each definition goes as late as its users allow, which keeps the fewest registers live.
+        let mut heights = HashMap::<Reg, u32>::new();
+        for stmt in stmts[first..].iter().rev() {
+            let (above, operands) = match stmt {
+                Stmt::Let(reg, expr) => (*heights.entry(*reg).or_default() + 1, expr.operands()),
+                Stmt::Prefetch(address) => (1, [address.base].into_iter().chain(address.index).collect()),
+                _ => continue,
+            };
+            for operand in operands {
+                heights.entry(operand).and_modify(|height| *height = above.max(*height)).or_insert(above);
+            }
+        }
+        stmts[first..].sort_by_key(|stmt| Reverse(if let Stmt::Let(reg, _) = stmt { heights[reg] } else { 0 }));
+    }
+
     pub fn close(&mut self) -> Vec<Stmt> {
         self.scopes.pop().map(|scope| scope.stmts).unwrap_or_default()
     }
@@ -242,7 +268,7 @@ impl Builder {
             return self.pure(self.ty(a), Expr::MulAdd(a, b, c));
         }
         let product = self.binary(Binary::Mul, a, b);
-        self.binary(Binary::Add, product, c)
+        self.binary(Binary::Add, c, product)
     }
 
     /// The sum of a pointer and byte offsets, grouped so that only the last part changes in the innermost loop.

@@ -1,10 +1,10 @@
-//! Rules 2, 3 and 6: values that depend on the cut go only where the cut cannot show.
+//! Rules 2 and 3: values that depend on the cut go only where the cut cannot show.
 
 use std::collections::BTreeMap;
 
 use crate::{
-    Axes, Axis, AxisKind, BinaryOp, Block, Coord, DType, Diagnostic, ExitKind, Grid, Kernel, Location, Op, Stmt,
-    StoreKind, TensorId, UnaryOp, Value, ValueData,
+    Axes, Axis, AxisKind, BinaryOp, Block, DType, Diagnostic, ExitKind, Grid, Kernel, Location, Op, Stmt,
+    StoreKind, UnaryOp, Value, ValueData,
 };
 
 pub(super) fn check(kernel: &Kernel, grid: &Grid) -> Result<(), Diagnostic> {
@@ -55,9 +55,9 @@ impl Checker<'_> {
                 self.marks.extend(mark.map(|mark| (*value, mark)));
                 Ok(())
             }
-            Stmt::Store { kind, tensor, index, value, location } => {
+            Stmt::Store { kind, index, value, location, .. } => {
                 self.whole_bounds(index.iter().filter_map(|coord| coord.axis()))?;
-                self.index(*tensor, index, location)?;
+                self.unmarked(index.iter().filter_map(|coord| coord.value()), location)?;
                 match (self.marks.get(value), kind) {
                     (Some(Mark::Partial(op, _)), StoreKind::Atomic(atomic)) if op == atomic => Ok(()),
                     _ => self.unmarked([*value], location),
@@ -84,25 +84,6 @@ impl Checker<'_> {
         wholes.try_for_each(|data| self.unmarked(data.range.operands(), &data.location))
     }
 
-    fn index(&self, tensor: TensorId, index: &[Coord], at: &Location) -> Result<(), Diagnostic> {
-        self.unmarked(index.iter().filter_map(|coord| coord.value()), at)?;
-        let mut seen = Axes::new();
-        let mut repeated = index.iter().filter_map(|coord| coord.axis()).filter(|&axis| !seen.insert(axis));
-        let Some(axis) = repeated.find(|&axis| self.is_dimension(axis)) else { return Ok(()) };
-        let (tensor, name) = (&self.kernel.interface.tensors[tensor].name, &self.kernel.axes[axis].name);
-        Err(Diagnostic::new(
-            at,
-            format!("`{name}` stands twice in this index of `{tensor}`, and is one axis both times"),
-        )
-        .with_help(format!("for a second axis write `whole({name})`; for the diagonal, `{name}.index()`")))
-    }
-
-    /// Whether the axis is a bare dimension, and not a `whole(..)` that the user holds in a variable.
-    fn is_dimension(&self, axis: Axis) -> bool {
-        let data = &self.kernel.axes[axis];
-        data.kind == AxisKind::Whole && data.name.starts_with(char::is_uppercase)
-    }
-
     fn mark(&self, data: &ValueData) -> Result<Option<Mark>, Diagnostic> {
         use BinaryOp::*;
         let (at, operands) = (&data.location, data.op.operands());
@@ -125,7 +106,6 @@ impl Checker<'_> {
                     Diagnostic::new(at, message).with_help("index with the dimension itself, or with `whole(..)`")
                 );
             }
-            (Op::Load { tensor, index, .. }, []) => self.index(*tensor, index, at).map(|()| None)?,
             (Op::Reduce { op, axes, .. }, []) => partial(*op, axes),
             (Op::Dot { axes, .. }, []) => partial(Add, axes),
             (_, []) => None,

@@ -48,12 +48,6 @@ fn a_partial_reduction_feeds_only_its_atomic_or_a_condition() {
 }
 
 #[test]
-fn a_dimension_stands_once_in_an_index() {
-    check("", "%x = load x[N, N]", "`N` stands twice in this index of `x`");
-    check(ROWS, "j = whole(N); %a = load x[j, j]; %b = load x[m, m]", "");
-}
-
-#[test]
 fn a_plain_store_is_one_to_one() {
     let fault = "this store to `z` may write one element from several positions of `m`";
     let at = |index: &str| format!("%m = index m; {index}; store z[%i] = 1.0");

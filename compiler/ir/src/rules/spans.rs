@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    Axes, Axis, AxisKind, BinaryOp, Block, DType, Diagnostic, ExitKind, Grid, Kernel, Location, Op, Stmt,
-    StoreKind, UnaryOp, Value, ValueData,
+    Axes, Axis, AxisKind, BinaryOp, Block, DType, Diagnostic, ExitKind, Grid, Kernel, Location, Op, Stmt, StoreKind,
+    UnaryOp, Value, ValueData,
 };
 
 pub(super) fn check(kernel: &Kernel, grid: &Grid) -> Result<(), Diagnostic> {

@@ -123,3 +123,42 @@ fn limits_are_named() {
     let error = check_rules(&Kernel::parse(&format!("kernel k(x: &u8[{}]) {{}}", "1, ".repeat(17))).unwrap());
     assert_eq!(error.unwrap_err().message, "the rank of `x` is 17, over the limit of 16");
 }
+
+/// Tries a store and a load at many affine coordinates, and counts out every pair that the rules accept.
+#[test]
+fn nothing_that_is_accepted_races() {
+    let mut state = 1u64;
+    let mut pick = |choices: &[i64]| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        choices[(state >> 33) as usize % choices.len()]
+    };
+    let mut accepted = 0;
+    for _ in 0..4000 {
+        let (start, length) = (pick(&[0, 0, 1]), pick(&[1, 2, 3]));
+        let steps = [-6, -2, -1, 0, 1, 2, 3, 4, 6, 6];
+        let store = [pick(&steps), pick(&steps), pick(&[0, 1, 2])];
+        let load = [pick(&[store[0], store[0], 2, -6]), pick(&[store[1], store[1], 1]), pick(&[0, 1, 3, 7, -40])];
+        let at = |name: &str, [a, b, c]: [i64; 3]| {
+            format!(
+                "%{name}1 = mul %m, {a}; %{name}2 = mul %j, {b}; %{name}3 = add %{name}1, %{name}2; %{name} = add %{name}3, {c}"
+            )
+        };
+        let text = format!(
+            "kernel k(z: &mut f32[M]) {{ grid m = span(4) {{ j = whole({start}..{start} + {length}); %m = index m; %j = index j
+                {}; {}; %z = load z[%l]; store z[%s] = %z }} }}",
+            at("l", load),
+            at("s", store),
+        );
+        if check_rules(&Kernel::parse(&text).unwrap()).is_err() {
+            continue;
+        }
+        accepted += 1;
+        let lanes: Vec<_> = (0..4).flat_map(|m| (start..start + length).map(move |j| (m, j))).collect();
+        let element = |[a, b, c]: [i64; 3], (m, j): (i64, i64)| a * m + b * j + c;
+        for &one in &lanes {
+            let meets = |other| [store, load].iter().any(|&access| element(access, other) == element(store, one));
+            assert!(lanes.iter().all(|&other| other == one || !meets(other)), "{text}");
+        }
+    }
+    assert!(accepted > 500, "{accepted} accepted");
+}

@@ -41,11 +41,14 @@ impl Block {
     }
 
     /// The start of the block in `kept`, which is first replaced if it has fewer than `bytes`.
+    ///
+    /// A large one takes a whole huge page. Small pages would scatter it unevenly over the level-2 cache's sets.
     pub fn reuse(kept: &mut Option<Block>, bytes: u64, alignment: usize) -> Result<*mut u8> {
         match kept {
             Some(block) if block.bytes as u64 >= bytes => Ok(block.start.as_ptr()),
             _ => {
                 *kept = None;
+                let bytes = if bytes >= HUGE_PAGE as u64 / 16 { bytes.max(HUGE_PAGE as u64) } else { bytes };
                 Ok(kept.insert(Block::new(bytes, alignment)?).start.as_ptr())
             }
         }

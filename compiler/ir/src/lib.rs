@@ -4,6 +4,7 @@
 //! [`Axis`] handles. Control flow is structured, and sizes are symbolic. Every pass maps this IR to itself.
 
 mod affine;
+pub mod algebra;
 mod diagnostic;
 mod dtype;
 mod element;

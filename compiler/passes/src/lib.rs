@@ -9,7 +9,6 @@ mod fuse;
 mod gather;
 mod mask;
 mod overlap;
-mod polynomial;
 mod ranges;
 mod recompute;
 mod roles;

@@ -1,8 +1,8 @@
 //! Whether two indices into one tensor can meet.
 
-use tilekiln_ir::{Affine, Axis, Coord, Kernel, Size};
+use tilekiln_ir::algebra::{at_most, difference, is_multiple_of};
+use tilekiln_ir::{Affine, Axis, Coord, Kernel};
 
-use crate::polynomial::{Polynomial, at_most, difference};
 use crate::ranges::reach;
 
 /// Whether no lane of `a` names an element that any lane of `b` names, in any iteration.
@@ -37,6 +37,5 @@ fn apart(kernel: &Kernel, a: &Affine, b: &Affine) -> bool {
 fn interleaved(a: &Affine, b: &Affine) -> bool {
     let Some(gap) = difference(&a.constant, &b.constant).filter(|&gap| gap as i32 != 0) else { return false };
     let modulus = 2 << gap.trailing_zeros();
-    let divides = |step: &Size| Polynomial::of(step).is_some_and(|step| step.is_multiple_of(modulus));
-    a.axes.values().chain(b.axes.values()).all(divides)
+    a.axes.values().chain(b.axes.values()).all(|step| is_multiple_of(step, modulus))
 }

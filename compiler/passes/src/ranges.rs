@@ -1,8 +1,7 @@
 //! What is provable about the ranges of axes and of coordinates.
 
+use tilekiln_ir::algebra::{at_most, difference, equal, is_multiple_of};
 use tilekiln_ir::{Affine, Axis, AxisKind, BinaryOp, Coord, DType, Kernel, Op, Range, Rule, Size, SizeOp, Value};
-
-use crate::polynomial::{Polynomial, at_most, difference};
 
 /// How many `minimum`s, `maximum`s and other operations the analysis looks through. Each may double its work.
 const DEPTH: u32 = 8;
@@ -21,11 +20,11 @@ pub fn length_bound(kernel: &Kernel, axis: Axis) -> Option<u64> {
 /// Whether no tile has a dead lane on `axis`, given that spans are cut at its capacity from the start of its range.
 pub fn is_full(kernel: &Kernel, axis: Axis) -> bool {
     let data = &kernel.axes[axis];
-    let length = data.range.length().and_then(|length| Polynomial::of(&length));
+    let length = data.range.length();
     match (data.kind, data.capacity) {
         (AxisKind::Each, _) | (AxisKind::Span, Some(1)) => true,
-        (AxisKind::Span, Some(lanes @ 1..)) => length.is_some_and(|length| length.is_multiple_of(lanes.into())),
-        (AxisKind::Whole, Some(lanes)) => length.and_then(|length| length.as_const()) == Some(lanes.into()),
+        (AxisKind::Span, Some(lanes @ 1..)) => length.is_some_and(|length| is_multiple_of(&length, lanes.into())),
+        (AxisKind::Whole, Some(lanes)) => length.is_some_and(|length| equal(&length, &i64::from(lanes).into())),
         _ => false,
     }
 }
@@ -35,7 +34,7 @@ pub(crate) fn same_size(kernel: &Kernel, a: &Size, b: &Size) -> bool {
     let checked = |a: &Size, b: &Size| {
         kernel.interface.checks.iter().any(|check| check.size == *a && matches!(&check.rule, Rule::Equals(c) if c == b))
     };
-    a == b || difference(a, b) == Some(0) || checked(a, b) || checked(b, a)
+    equal(a, b) || checked(a, b) || checked(b, a)
 }
 
 /// Whether `a` is provably at most `b` at every launch that passes its checks.

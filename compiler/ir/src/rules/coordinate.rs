@@ -2,7 +2,7 @@
 //!
 //! Coordinates are compared by their low 32 bits. A launch checks that the terms of a store's axes stay within those.
 
-use super::polynomial::{at_most, equal};
+use crate::algebra::{at_most, equal};
 use crate::{Affine, Axes, Axis, BinaryOp, DType, Kernel, Op, Range, Size, Value};
 
 /// One axis' share of a coordinate.

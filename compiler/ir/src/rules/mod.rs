@@ -6,7 +6,6 @@
 
 mod coordinate;
 mod limits;
-mod polynomial;
 mod races;
 mod spans;
 mod variation;

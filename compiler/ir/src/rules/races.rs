@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::coordinate::{fixed_axis, never_meet};
-use super::polynomial::equal;
 use super::variation::Variation;
+use crate::algebra::equal;
 use crate::{
     Affine, Axes, Axis, AxisKind, Coord, Diagnostic, Grid, Kernel, Location, Op, Size, Stmt, StoreKind, TensorId, Value,
 };

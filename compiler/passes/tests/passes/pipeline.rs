@@ -69,15 +69,15 @@ fn the_shared_fixtures_pass_through() {
         include_str!("../../../ir/tests/fixtures/softmax.tile"),
         include_str!("../../../ir/tests/fixtures/matmul_f16.tile"),
         include_str!("../../../ir/tests/fixtures/linear_gelu.tile"),
+        include_str!("../../../ir/tests/fixtures/attention.tile"),
     ] {
         let original = parse(text);
         check_every_set_of_long_axes(&original, &expectations(&original));
     }
-    // Attention carries its one whole axis round a loop, so that axis must stay in one piece.
-    let original = parse(include_str!("../../../ir/tests/fixtures/attention.tile"));
+    // Attention carries its one whole axis round a loop, so that axis needs a bound.
+    let original = parse(&include_str!("../../../ir/tests/fixtures/attention.tile").replace("64", "E"));
     let (mut fused, expected) = (original.clone(), expectations(&original));
     fuse(&mut fused);
-    check(&original, &fused, &expected, 4, 0).unwrap();
     assert!(check(&original, &fused, &expected, 4, 1).unwrap_err().message.contains("carried round a loop"));
 }
 

@@ -1,5 +1,6 @@
 //! Proves that a coordinate needs no range check.
 
+use tilekiln_ir::algebra::at_most;
 use tilekiln_ir::{Affine, Axis, BinaryOp, Coord, Kernel, Op, Range, Size, Value};
 
 /// Whether every live lane of `coord` lies in `0..extent`.
@@ -22,10 +23,10 @@ pub fn in_range(kernel: &Kernel, coord: Coord, extent: &Size) -> bool {
 
 fn starts_inside(kernel: &Kernel, axis: Axis) -> bool {
     match kernel.axes[axis].range {
-        Range::Sizes(ref start, _) => matches!(start, Size::Const(0..) | Size::Dim(_)),
+        Range::Sizes(ref start, _) => at_most(&0.into(), start),
         Range::Values(start, _) => match kernel.values[start].op {
             Op::Const(constant) => constant.to_int() >= 0,
-            Op::Size(Size::Const(0..) | Size::Dim(_)) => true,
+            Op::Size(ref size) => at_most(&0.into(), size),
             Op::Start(outer) | Op::End(outer) => starts_inside(kernel, outer),
             _ => false,
         },
@@ -34,19 +35,15 @@ fn starts_inside(kernel: &Kernel, axis: Axis) -> bool {
 
 fn ends_by(kernel: &Kernel, axis: Axis, extent: &Size) -> bool {
     match &kernel.axes[axis].range {
-        Range::Sizes(_, end) => size_at_most(end, extent),
+        Range::Sizes(_, end) => at_most(end, extent),
         Range::Values(_, end) => value_at_most(kernel, *end, extent, 4),
     }
 }
 
-fn size_at_most(size: &Size, extent: &Size) -> bool {
-    size == extent || size.as_const().zip(extent.as_const()).is_some_and(|(size, extent)| size <= extent)
-}
-
 fn value_at_most(kernel: &Kernel, value: Value, extent: &Size, depth: u32) -> bool {
     match &kernel.values[value].op {
-        Op::Const(constant) => size_at_most(&Size::Const(constant.to_int() as i64), extent),
-        Op::Size(size) => size_at_most(size, extent),
+        Op::Const(constant) => at_most(&Size::Const(constant.to_int() as i64), extent),
+        Op::Size(size) => at_most(size, extent),
         Op::Start(outer) | Op::End(outer) => ends_by(kernel, *outer, extent),
         Op::Binary(BinaryOp::Min, a, b) if depth > 0 => {
             [a, b].into_iter().any(|&side| value_at_most(kernel, side, extent, depth - 1))

@@ -1,4 +1,4 @@
-//! Proves inequalities between sizes, by multiplying them out.
+//! Proves facts about sizes for all dimensions, by multiplying them out. False means only that no proof was found.
 //!
 //! A size is at least zero if every term of its polynomial is. The variables are the dimensions and the operations
 //! that do not multiply out. An even division by a constant is a fraction, so that `D - D / 2` is `D / 2`.
@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use crate::{Size, SizeOp};
 
-/// Whether `low <= high` for all dimensions. False means only that no proof was found.
-pub(super) fn at_most(low: &Size, high: &Size) -> bool {
+/// Whether `low <= high`.
+pub fn at_most(low: &Size, high: &Size) -> bool {
     if let (Some(low), Some(high)) = (low.as_const(), high.as_const()) {
         return low <= high;
     }
@@ -17,9 +17,28 @@ pub(super) fn at_most(low: &Size, high: &Size) -> bool {
     difference().is_some_and(|difference| difference.terms.iter().all(holds))
 }
 
-/// Whether `a == b` for all dimensions.
-pub(super) fn equal(a: &Size, b: &Size) -> bool {
-    at_most(a, b) && at_most(b, a)
+/// Whether `a == b`.
+pub fn equal(a: &Size, b: &Size) -> bool {
+    a == b || difference(a, b) == Some(0)
+}
+
+/// `a - b`, if that is the same for all dimensions.
+pub fn difference(a: &Size, b: &Size) -> Option<i128> {
+    let gap = Polynomial::of(a)?.plus(-1, &Polynomial::of(b)?)?;
+    let constant = gap.terms.keys().all(Vec::is_empty).then(|| gap.terms.values().sum::<i64>())?;
+    (constant % gap.denominator == 0).then(|| (constant / gap.denominator).into())
+}
+
+/// Whether `size` is a multiple of `divisor`, which is positive.
+pub fn is_multiple_of(size: &Size, divisor: i128) -> bool {
+    let by_parts = match size {
+        Size::Apply(SizeOp::Mul, factors) => factors.iter().any(|factor| is_multiple_of(factor, divisor)),
+        _ => false,
+    };
+    let divides = |sum: Polynomial<'_>| {
+        sum.terms.values().all(|&factor| i128::from(factor) % (divisor * i128::from(sum.denominator)) == 0)
+    };
+    by_parts || Polynomial::of(size).is_some_and(divides)
 }
 
 fn is_count(variable: &Size) -> bool {
@@ -37,6 +56,19 @@ fn is_count(variable: &Size) -> bool {
 struct Polynomial<'a> {
     terms: BTreeMap<Vec<&'a Size>, i64>,
     denominator: i64,
+}
+
+/// Cancels an even division of a dimension against its divisor: `H / G * G` is `H`.
+fn cancel(variables: &mut Vec<&Size>) {
+    for place in 0..variables.len() {
+        let Size::Apply(SizeOp::Div, operands) = variables[place] else { continue };
+        let divisor = variables.iter().position(|&variable| *variable == operands[1]);
+        if let (Size::Dim(_), Some(divisor)) = (&operands[0], divisor) {
+            variables[place] = &operands[0];
+            variables.remove(divisor);
+            return cancel(variables);
+        }
+    }
 }
 
 /// The most products that one multiplication may make. Nested products would otherwise take exponential time.
@@ -88,6 +120,7 @@ impl<'a> Polynomial<'a> {
             other.scaled(factor).map(move |term| {
                 let (mut variables, factor) = term?;
                 variables.extend(left);
+                cancel(&mut variables);
                 variables.sort();
                 Some((variables, factor))
             })

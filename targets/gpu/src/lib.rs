@@ -95,7 +95,8 @@ fn compile_grids(
 ) -> Result<(Code, Option<Diagnostic>), Diagnostic> {
     let (mut grids, mut version, mut excess) = (Vec::new(), (6, 3), None);
     for (number, grid) in kernel.grids.iter().enumerate() {
-        let (program, groups) = lower::lower(&Plan::new(kernel, grid, target, variant), grid, findings);
+        let plan = Plan::new(kernel, grid, target, variant);
+        let (program, groups) = lower::lower(&plan, grid, findings);
         if program.words.len() > MOST_WORDS {
             let message = format!(
                 "this grid needs {} addresses, sizes and strides, and the limit is {MOST_WORDS}",
@@ -114,6 +115,7 @@ fn compile_grids(
                 (source, program.shared)
             }
         };
+        let source = format!("// Tile: {}\n{source}", plan.tile());
         if shared > target.shared {
             let message =
                 format!("this grid needs {shared} bytes of shared memory, and {} has {}", target.arch, target.shared);

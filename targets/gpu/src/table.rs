@@ -16,6 +16,9 @@ use crate::variant::Variant;
 /// The most rows of a dot that the `thin` variant takes: one tensor-core instruction's.
 const FEW_ROWS: u32 = 16;
 
+/// The elements of a tile that has no reason to be larger.
+const ELEMENTS: u32 = 1024;
+
 /// The table of one variant of one rung.
 pub struct Sizes {
     pub target: Target,
@@ -172,8 +175,7 @@ impl Table for Sizes {
         if !products.is_empty() {
             self.grow_products(&mut growth, roles, &products, &shapes);
         }
-        let budget = if self.target.warps { 2048 } else { 1024 };
-        let limits: Vec<(&Axes, u32)> = shapes.iter().map(|shape| (shape, budget)).collect();
+        let limits: Vec<(&Axes, u32)> = shapes.iter().map(|shape| (shape, ELEMENTS)).collect();
         let all: Vec<Axis> = roles.of.keys().copied().collect();
         let contiguous: Vec<Axis> = roles.loaded_along.union(&roles.stored_along).copied().collect();
         let reduced: Vec<Axis> = contiguous.iter().copied().filter(|axis| roles.of[axis] > Role::Pointwise).collect();

@@ -19,6 +19,8 @@ pub struct Coalescing {
     order: Vec<Axis>,
     /// For each contiguous axis, the bits in a vector of the widest type along it.
     vectors: BTreeMap<Axis, usize>,
+    /// The base-2 logarithm of the vectors in the smallest access that fills a warp.
+    pub fewest_vectors: Option<usize>,
 }
 
 impl Coalescing {
@@ -33,7 +35,7 @@ impl Coalescing {
         });
         let mut accesses: Vec<_> = accesses.collect();
         accesses.sort_by_cached_key(|(_, index)| std::cmp::Reverse(bit_count(kernel, &kernel.index_shape(index))));
-        let mut coalescing = Coalescing { order: Vec::new(), vectors: BTreeMap::new() };
+        let mut coalescing = Coalescing { order: Vec::new(), vectors: BTreeMap::new(), fewest_vectors: None };
         for (tensor, index) in accesses {
             let run = Run::of(kernel, target, variant, tensor, index);
             let axes = index.iter().rev().flat_map(|&coord| kernel.index_shape(&[coord]).into_iter().rev());
@@ -41,6 +43,10 @@ impl Coalescing {
                 if !coalescing.order.contains(&axis) {
                     coalescing.order.push(axis);
                 }
+            }
+            let vectors = bit_count(kernel, &kernel.index_shape(index)) - run.as_ref().map_or(0, |run| run.bits);
+            if vectors >= LANE_BITS {
+                coalescing.fewest_vectors = Some(coalescing.fewest_vectors.unwrap_or(vectors).min(vectors));
             }
             // A type of a whole word gains nothing from vectors where a word is the widest access.
             if let Some(run) = run.filter(|run| run.bits > 0) {

@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 use coalesce::Coalescing;
 pub use dot::{Factors, Fragments, Method};
 use rustc_hash::FxHashMap;
-use tilekiln_ir::{Axes, Axis, Block, Carried, Coord, ExitKind, Grid, Kernel, Op, Stmt, TensorId, Value};
+use tilekiln_ir::{Axes, Axis, AxisKind, Block, Carried, Coord, ExitKind, Grid, Kernel, Op, Stmt, TensorId, Value};
 use tilekiln_passes::Roles;
 
 use crate::layout::{Layout, bit_count};
@@ -93,6 +93,9 @@ impl<'a> Plan<'a> {
         let mut thread_bits = largest.saturating_sub(few);
         if dots.any(|dot| !dot.is_direct(kernel)) {
             thread_bits = thread_bits.min(enough).max(largest.saturating_sub(many));
+        } else if let Some(covered) = coalescing.fewest_vectors.filter(|_| target.warps) {
+            // With more threads than a broadcast load has vectors, several warps would fetch each.
+            thread_bits = thread_bits.min(covered.max(largest.saturating_sub(few + 1)).max(6));
         }
         let mut plan = Plan {
             kernel,
@@ -116,6 +119,15 @@ impl<'a> Plan<'a> {
         }
         plan.backward(&grid.body, &[], &[], 0);
         plan
+    }
+
+    /// The sizes of the tiles, in the user's names.
+    pub fn tile(&self) -> String {
+        let axes = self.roles.of.keys().map(|&axis| &self.kernel.axes[axis]).filter(|data| data.kind != AxisKind::Each);
+        let mut sizes: Vec<String> =
+            axes.map(|data| format!("{} = {}", data.name.escape_default(), data.capacity.unwrap_or(1))).collect();
+        sizes.dedup();
+        sizes.join(", ")
     }
 
     /// The layout in which every thread has a copy.

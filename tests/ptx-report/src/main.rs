@@ -1,0 +1,128 @@
+//! Prints what can be measured of the PTX without a GPU, and fails if a figure misses its aim.
+//!
+//! Run it with `tests/run with-gpus cargo run -p tilekiln-ptx-report`. Given a folder, it also writes the PTX and SASS
+//! there.
+
+mod workloads;
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use tilekiln_bundle::{Arch, Code};
+use tilekiln_ir::Kernel;
+use tilekiln_ir::interpreter::Sample;
+use tilekiln_ptx_report::{Host, assemble, simulate};
+use workloads::Workload;
+
+/// Triton's f16 matmul with a tile of 128 x 128 x 64 and 256 threads.
+const TRITON: &str = include_str!("../../ptx-sim/corpus/matmul_f16_wide.sm_80.ptx");
+const TRITON_TILE: &str = "m = 128, n = 128, k = 64";
+
+const MOST_SECTORS: f64 = 1.05;
+const MOST_INSTRUCTIONS: f64 = 1.15;
+
+/// What the comparison with Triton needs of a workload.
+struct Measured {
+    tile: String,
+    threads: u32,
+    sass: Vec<String>,
+}
+
+fn main() -> Result<ExitCode, Box<dyn Error>> {
+    let folder = std::env::args_os().nth(1).map(PathBuf::from);
+    let (mut misses, mut rows) = (Vec::new(), Vec::new());
+    println!("From ptxas and the simulator. Nothing here ran on a GPU.\n");
+    println!(
+        "| Kernel | Rung | Tile | Threads | Registers | Shared KB | Spills, local | MMA | 128-bit accesses \
+         | Conflicts in loops, all | Sectors / least |\n|{}",
+        "---|".repeat(11)
+    );
+    for (arch, capability) in [(Arch::Sm80, 80), (Arch::Sm75, 75)] {
+        for workload in workloads::all() {
+            rows.push(measure(&workload, arch, capability, folder.as_deref(), &mut misses)?);
+        }
+    }
+    if (rows[0].tile.as_str(), rows[0].threads) != (TRITON_TILE, 256) {
+        misses.push(format!("the f16 matmul's tile is not Triton's, {TRITON_TILE} with 256 threads"));
+    }
+    let (ours, theirs) = (main_loop(&rows[0].sass)?, main_loop(&assemble(TRITON, "sm_80", true)?.sass)?);
+    let ratio = ours as f64 / theirs as f64;
+    println!("\nThe f16 matmul's main loop on sm_80 has {ours} SASS instructions, and Triton's {theirs}: {ratio:.2} times.");
+    misses.extend((ratio > MOST_INSTRUCTIONS).then(|| format!("the main loop is over {MOST_INSTRUCTIONS} times Triton's")));
+    misses.iter().for_each(|miss| println!("MISSED: {miss}"));
+    Ok(if misses.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Prints the row of the variant that a launch would pick.
+fn measure(
+    workload: &Workload,
+    arch: Arch,
+    capability: u32,
+    folder: Option<&Path>,
+    misses: &mut Vec<String>,
+) -> Result<Measured, Box<dyn Error>> {
+    let mut kernel = Kernel::parse(&workload.text)?;
+    let sample = &Sample::new(&kernel, workload.dims, 1);
+    tilekiln_passes::fuse(&mut kernel);
+    let artifacts = tilekiln_gpu::compile(&kernel, arch)?;
+    let host = artifacts.iter().map(|artifact| Host { artifact, sample }).find(Host::is_admitted).ok_or("no variant fits")?;
+    let Code::Ptx { grids, .. } = &host.artifact.code else { return Err(format!("{arch} is not PTX").into()) };
+    let (grid, profile) = (&grids[0], simulate(host)?.1.remove(0));
+    let assembly = assemble(&grid.source, arch.name(), true)?;
+    if let Some(folder) = folder {
+        let name = format!("{}_{arch}", workload.name.replace(|letter: char| !letter.is_alphanumeric(), ""));
+        std::fs::write(folder.join(&name).with_extension("ptx"), &grid.source)?;
+        std::fs::write(folder.join(&name).with_extension("sass"), assembly.sass.join("\n"))?;
+    }
+
+    let tile = grid.source.lines().find_map(|line| line.strip_prefix("// Tile: ")).ok_or("the PTX names no tile")?;
+    let lanes = |axis: &str| tile.split(", ").find_map(|size| size.strip_prefix(axis)?.strip_prefix(" = ")?.parse().ok());
+    let total = profile.total();
+    let least = (workload.least)(&|axis| lanes(axis).unwrap_or(1)) / 32;
+    let sectors = (total.global_load_sectors + total.global_store_sectors) as f64 / least as f64;
+    let loops: Vec<u32> = (1..).zip(grid.source.lines()).filter(|(_, line)| line.contains("$loop")).map(|(at, _)| at).collect();
+    let looped = loops.first().zip(loops.last()).map_or(0, |(&first, &last)| profile.within(first..=last).bank_conflicts);
+    let count = |test: fn(&str) -> bool| assembly.sass.iter().filter(|line| test(line)).count();
+    let (mma, global) = (count(is_mma), count(is_global));
+    let wide = count(|line| is_global(line) && line.contains(".128"));
+    println!(
+        "| {} | {arch} | {tile} | {} | {} | {} | {}, {} | {mma} | {wide} of {global} | {looped}, {} | {sectors:.3} |",
+        workload.name,
+        grid.threads,
+        assembly.registers,
+        grid.shared.div_ceil(1024),
+        assembly.spills,
+        assembly.stack,
+        total.bank_conflicts,
+    );
+    let aims = [
+        (assembly.complaints.is_empty(), "ptxas complains"),
+        (assembly.spills + assembly.stack == 0, "it spills or uses local memory"),
+        (mma > 0 || workload.cores.is_none_or(|lowest| capability < lowest), "it does not use tensor cores"),
+        (wide > 0, "it has no 128-bit access"),
+        (looped == 0, "a loop has bank conflicts"),
+        (sectors <= MOST_SECTORS, "it moves too many sectors"),
+    ];
+    misses.extend(aims.iter().filter(|(met, _)| !met).map(|(_, miss)| format!("{} on {arch}: {miss}", workload.name)));
+    Ok(Measured { tile: tile.into(), threads: grid.threads, sass: assembly.sass })
+}
+
+fn is_mma(line: &str) -> bool {
+    line.contains("HMMA") || line.contains("IMMA")
+}
+
+fn is_global(line: &str) -> bool {
+    line.contains("LDG.") || line.contains("LDGSTS") || line.contains("STG.")
+}
+
+/// The instructions from a label to the branch back to it, in the shortest such loop that uses tensor cores.
+fn main_loop(sass: &[String]) -> Result<usize, &'static str> {
+    let loops = sass.iter().enumerate().filter_map(|(start, line)| {
+        let target = format!("({})", line.strip_suffix(':')?);
+        let body = &sass[start..];
+        let body = &body[..=body.iter().rposition(|line| line.contains(&target))?];
+        body.iter().any(|line| is_mma(line)).then(|| body.iter().filter(|line| !line.ends_with(':')).count())
+    });
+    loops.min().ok_or("the SASS has no loop that uses tensor cores")
+}

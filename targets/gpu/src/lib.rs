@@ -131,10 +131,11 @@ fn compile_grids(
     Ok((if target.is_wgsl() { Code::Wgsl(grids) } else { Code::Ptx { version, grids } }, excess))
 }
 
-/// Whether the kernel stores elements that are narrower than a word, which WGSL does slowly unless rows are aligned.
+/// Whether a grid that does little else stores elements narrower than a word, which WGSL does slowly unless rows are
+/// aligned.
 fn stores_narrow(kernel: &Kernel) -> bool {
-    let mut stmts = kernel.grids.iter().flat_map(|grid| grid.body.walk());
-    stmts.any(|stmt| matches!(stmt, Stmt::Store { tensor, .. } if kernel.interface.tensors[*tensor].dtype.bytes() < 4))
+    let narrow = |stmt: &&Stmt| matches!(stmt, Stmt::Store { tensor, .. } if kernel.interface.tensors[*tensor].dtype.bytes() < 4);
+    kernel.grids.iter().any(|grid| table::products(kernel, grid).is_empty() && grid.body.walk().iter().any(narrow))
 }
 
 fn temps(kernel: &Kernel) -> Vec<Temp> {

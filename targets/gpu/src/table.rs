@@ -9,7 +9,7 @@ use tilekiln_ir::{Axes, Axis, AxisKind, Grid, Kernel, Op, Stmt, Value};
 use tilekiln_passes::{Role, Roles, Table, Wish, length_bound};
 
 use crate::layout::bit_count;
-use crate::plan::{Factors, shapes, values};
+use crate::plan::{Factors, accumulators, shapes, values};
 use crate::target::Target;
 use crate::variant::Variant;
 
@@ -30,7 +30,7 @@ pub struct Sizes {
 }
 
 /// The dots of a grid that have both rows and columns.
-fn products(kernel: &Kernel, grid: &Grid) -> Vec<Factors> {
+pub fn products(kernel: &Kernel, grid: &Grid) -> Vec<Factors> {
     let dots = values(grid).into_iter().filter_map(|value| Factors::of(kernel, value));
     dots.filter(|dot| dot.sides.iter().all(|side| !side.is_empty())).collect()
 }
@@ -123,9 +123,16 @@ impl Sizes {
                 Some(_) => 64 / dot.dtype.bytes(),
                 None => 16,
             };
-            // An axis that another dot keeps is the width of that dot's result too.
+            // An axis that another dot keeps is the width of that dot's result too, and shares registers with this one's.
+            let room = 4096
+                >> dot
+                    .sides
+                    .iter()
+                    .map(|side| side.iter().map(|axis| growth.bits[axis]).sum())
+                    .fold(0, u32::max)
+                    .min(12);
             let kept = products.iter().flat_map(|other| &other.sides).any(|side| !side.is_disjoint(&dot.contracted));
-            limits.push((&dot.contracted, if kept { depth.clamp(32, 64) } else { depth }));
+            limits.push((&dot.contracted, if kept { depth.clamp(32, 64).min(room.max(16)) } else { depth }));
             limits.extend(dot.sides.iter().map(|side| (side, if fast && dot.dtype.bytes() <= 4 { 128 } else { 64 })));
         }
         let with = |role| roles.of.iter().filter(move |(_, own)| **own == role).map(|(&axis, _)| axis);
@@ -194,6 +201,9 @@ impl Table for Sizes {
 
     fn fits(&self, kernel: &Kernel, grid: &Grid) -> bool {
         if shapes(kernel, grid).iter().any(|shape| bit_count(kernel, shape) > self.largest().ilog2() as usize) {
+            return false;
+        }
+        if accumulators(kernel, &grid.body) > 2 * u64::from(self.largest()) {
             return false;
         }
         let loops = grid.body.walk().into_iter().filter_map(|stmt| match stmt {

@@ -48,8 +48,12 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     }
     let (ours, theirs) = (main_loop(&rows[0].sass)?, main_loop(&assemble(TRITON, "sm_80", true)?.sass)?);
     let ratio = ours as f64 / theirs as f64;
-    println!("\nThe f16 matmul's main loop on sm_80 has {ours} SASS instructions, and Triton's {theirs}: {ratio:.2} times.");
-    misses.extend((ratio > MOST_INSTRUCTIONS).then(|| format!("the main loop is over {MOST_INSTRUCTIONS} times Triton's")));
+    println!(
+        "\nThe f16 matmul's main loop on sm_80 has {ours} SASS instructions, and Triton's {theirs}: {ratio:.2} times."
+    );
+    misses.extend(
+        (ratio > MOST_INSTRUCTIONS).then(|| format!("the main loop is over {MOST_INSTRUCTIONS} times Triton's")),
+    );
     misses.iter().for_each(|miss| println!("MISSED: {miss}"));
     Ok(if misses.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -66,7 +70,8 @@ fn measure(
     let sample = &Sample::new(&kernel, workload.dims, 1);
     tilekiln_passes::fuse(&mut kernel);
     let artifacts = tilekiln_gpu::compile(&kernel, arch)?;
-    let host = artifacts.iter().map(|artifact| Host { artifact, sample }).find(Host::is_admitted).ok_or("no variant fits")?;
+    let host =
+        artifacts.iter().map(|artifact| Host { artifact, sample }).find(Host::is_admitted).ok_or("no variant fits")?;
     let Code::Ptx { grids, .. } = &host.artifact.code else { return Err(format!("{arch} is not PTX").into()) };
     let (grid, profile) = (&grids[0], simulate(host)?.1.remove(0));
     let assembly = assemble(&grid.source, arch.name(), true)?;
@@ -77,12 +82,15 @@ fn measure(
     }
 
     let tile = grid.source.lines().find_map(|line| line.strip_prefix("// Tile: ")).ok_or("the PTX names no tile")?;
-    let lanes = |axis: &str| tile.split(", ").find_map(|size| size.strip_prefix(axis)?.strip_prefix(" = ")?.parse().ok());
+    let lanes =
+        |axis: &str| tile.split(", ").find_map(|size| size.strip_prefix(axis)?.strip_prefix(" = ")?.parse().ok());
     let total = profile.total();
     let least = (workload.least)(&|axis| lanes(axis).unwrap_or(1)) / 32;
     let sectors = (total.global_load_sectors + total.global_store_sectors) as f64 / least as f64;
-    let loops: Vec<u32> = (1..).zip(grid.source.lines()).filter(|(_, line)| line.contains("$loop")).map(|(at, _)| at).collect();
-    let looped = loops.first().zip(loops.last()).map_or(0, |(&first, &last)| profile.within(first..=last).bank_conflicts);
+    let loops: Vec<u32> =
+        (1..).zip(grid.source.lines()).filter(|(_, line)| line.contains("$loop")).map(|(at, _)| at).collect();
+    let looped =
+        loops.first().zip(loops.last()).map_or(0, |(&first, &last)| profile.within(first..=last).bank_conflicts);
     let count = |test: fn(&str) -> bool| assembly.sass.iter().filter(|line| test(line)).count();
     let (mma, global) = (count(is_mma), count(is_global));
     let wide = count(|line| is_global(line) && line.contains(".128"));

@@ -255,7 +255,7 @@ impl Builder {
 
         let count = self.get(steps);
         let trips = self.with(Op::Add, count, 1);
-        self.open_counted(trips);
+        self.open_counted(none, trips);
         let (left, current) = (self.get(rest), self.get(multiple));
         let (fits, less) = (self.compare(CompareOp::Le, ty, current, left), self.op(Op::Sub, ty, &[left, current]));
         let (left, halved) = (self.select(fits, less, left), self.op(Op::Mul, ty, &[current, half]));

@@ -115,13 +115,13 @@ impl Lowering<'_> {
         }
     }
 
-    /// The number of spans along an axis.
-    pub(super) fn trips(&mut self, axis: Axis) -> Reg {
+    /// The number of full spans along an axis, and of all.
+    pub(super) fn trips(&mut self, axis: Axis) -> (Reg, Reg) {
         let ((_, length), lanes) = (self.extent(axis), capacity(self.kernel, axis));
         let (full, rest) =
             (self.b.with(Op::Shr, length, lanes.ilog2().into()), self.b.with(Op::And, length, (lanes - 1).into()));
         let ragged = self.b.with(Op::Min, rest, 1);
-        self.b.add(full, ragged)
+        (full, self.b.add(full, ragged))
     }
 
     /// Makes span number `trip` the current one. If `trips` is given, a span past that many has no live lane.
@@ -185,6 +185,33 @@ impl Lowering<'_> {
         let start = self.b.resize(start, true, Width::B32);
         let first = self.b.add(start, first);
         self.per_lane(&distances, |this, distance| this.b.with(Op::Add, first, distance.into()))
+    }
+
+    /// The axis whose positions `value` is, if they are never negative.
+    pub(super) fn counted_axis(&self, value: Value) -> Option<Axis> {
+        let ir::Op::Index(axis) = self.kernel.values[value].op else { return None };
+        let counted = match &self.kernel.axes[axis].range {
+            Range::Sizes(start, _) => !may_be_negative(start),
+            Range::Values(start, _) => self.kernel.constant(*start).is_some_and(|start| start.to_int() >= 0),
+        };
+        counted.then_some(axis)
+    }
+
+    /// Compares the positions of two such axes. Their difference cannot overflow, so one serves all registers.
+    pub(super) fn compare_indices(
+        &mut self,
+        op: CompareOp,
+        axes: [Axis; 2],
+        layout: &Layout,
+        bits: &[Bit],
+    ) -> Vec<Reg> {
+        let [a, b] = axes.map(|axis| self.indices(axis, layout, &[])[0]);
+        let (difference, [a, b]) = (self.b.sub(a, b), axes.map(|axis| self.lanes(axis, layout, bits).1));
+        let gaps: Vec<u32> = a.into_iter().zip(b).map(|(a, b)| b.wrapping_sub(a)).collect();
+        self.per_lane(&gaps, |this, gap| {
+            let gap = this.b.u32(gap);
+            this.b.compare(op, Type::I32, difference, gap)
+        })
     }
 
     /// Whether each register's lane is live along an axis.

@@ -52,23 +52,34 @@ impl Lowering<'_> {
         acc.regs.iter().zip(sum).map(|(&before, sum)| self.b.binary(BinaryOp::Add, acc.dtype, before, sum)).collect()
     }
 
-    /// The low contracted bits are unrolled, and a loop runs over the rest.
+    /// Each step reads a few contracted lanes. The steps are a loop, unless they are few and the variant is a fast one.
     fn dot_in_blocks(&mut self, mut sum: Tile, operands: [Value; 2], axes: &Axes) -> Vec<Reg> {
         let (staged, depth) = (operands.map(|operand| self.stage(operand)), self.plan.ordered_bits(axes));
-        let (products, most) = if self.b.target.warps { (8usize, 3) } else { (4, 2) };
-        let (unrolled, looped) = depth.split_at(products.saturating_sub(sum.bits.len()).min(most).min(depth.len()));
+        let fast = self.b.target.warps && self.plan.variant.dense;
+        let (within, steps) =
+            depth.split_at((if fast { 8usize } else { 4 }).saturating_sub(sum.bits.len()).min(2).min(depth.len()));
+        let step = |this: &mut Self, sum: &mut Tile, number: Reg| {
+            let factors = [0, 1].map(|side| {
+                let (staged, shape) = (&staged[side], &this.kernel.values[operands[side]].axes);
+                let columns: Vec<u32> = steps.iter().map(|&bit| staged.swizzle.column(bit)).collect();
+                let shift = (this.b.apply(&columns, number), columns.iter().fold(0, |mask, column| mask | column));
+                let bits = within.iter().chain(&sum.bits).copied().filter(|bit| shape.contains(&bit.axis));
+                this.read(staged, &sum.layout.project(shape), bits.collect(), shift)
+            });
+            this.accumulate(sum, factors, within);
+        };
+        if steps.is_empty() || (fast && steps.len() <= 2) {
+            for number in 0..1 << steps.len() {
+                let number = self.b.u32(number);
+                step(self, &mut sum, number);
+            }
+            return sum.regs;
+        }
         let variables: Vec<Reg> = sum.regs.iter().map(|&reg| self.b.variable_from(reg)).collect();
-        let trips = self.b.u32(1 << looped.len());
-        let trip = self.b.open_counted(trips);
+        let (zero, count) = (self.b.u32(0), self.b.u32(1 << steps.len()));
+        let number = self.b.open_counted(zero, count);
         sum.regs = variables.iter().map(|&variable| self.b.get(variable)).collect();
-        let factors = [0, 1].map(|side| {
-            let (staged, shape) = (&staged[side], &self.kernel.values[operands[side]].axes);
-            let columns: Vec<u32> = looped.iter().map(|&bit| staged.swizzle.column(bit)).collect();
-            let shift = (self.b.apply(&columns, trip), columns.iter().fold(0, |mask, column| mask | column));
-            let bits = unrolled.iter().chain(&sum.bits).copied().filter(|bit| shape.contains(&bit.axis));
-            self.read(staged, &sum.layout.project(shape), bits.collect(), shift)
-        });
-        self.accumulate(&mut sum, factors, unrolled);
+        step(self, &mut sum, number);
         variables.iter().zip(&sum.regs).for_each(|(&variable, &reg)| self.b.set(variable, reg));
         self.b.close_loop();
         variables.iter().map(|&variable| self.b.get(variable)).collect()

@@ -1,7 +1,8 @@
-//! Lowers one scheduled, rolled and masked grid to the SIMT IR. This file walks the statements.
+//! Lowers one scheduled, rolled and masked grid to the SIMT IR. This file keeps track of where each value is.
 
 mod arithmetic;
 mod axes;
+mod control;
 mod dot;
 mod global;
 mod math;
@@ -17,11 +18,11 @@ use rustc_hash::FxHashMap;
 use shared::Staged;
 use tile::Tile;
 use tilekiln_bundle::{Guard, Word};
-use tilekiln_ir::{Axis, BinaryOp, Block, Carried, Coord, ExitKind, Grid, Kernel, Op, Size, Stmt, TensorId, Value};
+use tilekiln_ir::{Axis, Coord, Grid, Kernel, Op, Size, Stmt, TensorId, Value};
 
 use crate::layout::{Bit, Layout, bits_of};
 use crate::plan::{How, Plan};
-use crate::simt::{self, Builder, Inst, Program, Reg, Type, Width};
+use crate::simt::{self, Builder, Program, Reg, Type, Width};
 
 /// What the grids of one artifact add to.
 #[derive(Default)]
@@ -79,99 +80,6 @@ impl Lowering<'_> {
         if !self.findings.guards.contains(&guard) {
             self.findings.guards.push(guard);
         }
-    }
-
-    /// `yields` and `carries` are the variables that take the values of the block's exit.
-    fn block(&mut self, block: &Block, yields: &[Tile], carries: &[Tile]) {
-        for stmt in &block.stmts {
-            match stmt {
-                Stmt::Let(value) => {
-                    // A stream has staged its value already.
-                    if !self.staged.contains_key(value) {
-                        self.compute(*value);
-                    }
-                    self.provide(*value);
-                }
-                Stmt::Store { kind, tensor, index, value, .. } => self.store(*kind, *tensor, index, *value),
-                Stmt::For { axis, carried, body } => self.repeat(*axis, carried, body),
-                Stmt::If { condition, arms, results } => self.branch(*condition, arms, results, carries),
-                Stmt::Assert { condition, message, location } => {
-                    self.assert(*condition, format!("{location}: {message}"))
-                }
-            }
-        }
-        self.assign(if block.exit.kind == ExitKind::Yield { yields } else { carries }, &block.exit.values);
-        match block.exit.kind {
-            ExitKind::Yield => {}
-            ExitKind::Continue => self.b.push(Inst::Continue),
-            ExitKind::Break => self.b.push(Inst::Break),
-        }
-    }
-
-    fn repeat(&mut self, axis: Axis, carried: &[Carried], body: &Block) {
-        let variables: Vec<Tile> = carried.iter().map(|carried| self.variables(carried.current)).collect();
-        self.assign(&variables, &carried.iter().map(|carried| carried.init).collect::<Vec<_>>());
-        let trips = self.trips(axis);
-        let trips = self.b.agreed(trips);
-        let pipeline = self.start_streams(axis, carried, body, trips);
-        let trip = self.b.open_counted(trips);
-        self.depth += 1;
-        pipeline.iter().for_each(|pipeline| self.advance_streams(pipeline, trip));
-        self.enter_span(axis, trip, None);
-        carried.iter().zip(&variables).for_each(|(carried, variables)| self.bind(carried.current, variables));
-        self.block(body, &variables, &variables);
-        self.depth -= 1;
-        self.b.close_loop();
-        pipeline.iter().for_each(|pipeline| self.wait_for_streams(pipeline, 0));
-        carried.iter().zip(&variables).for_each(|(carried, variables)| self.bind(carried.result, variables));
-    }
-
-    fn branch(&mut self, condition: Value, arms: &[Block; 2], results: &[Value], carries: &[Tile]) {
-        let variables: Vec<Tile> = results.iter().map(|&result| self.variables(result)).collect();
-        let condition = self.scalar(condition);
-        let condition = self.b.agreed(condition);
-        self.depth += 1;
-        let arms = arms.each_ref().map(|arm| {
-            self.b.open();
-            self.block(arm, &variables, carries);
-            self.b.close()
-        });
-        self.depth -= 1;
-        self.b.push(Inst::If(condition, arms));
-        results.iter().zip(&variables).for_each(|(&result, variables)| self.bind(result, variables));
-    }
-
-    fn assert(&mut self, condition: Value, message: String) {
-        self.findings.assertions.push(message);
-        let holds = self.scalar(condition);
-        let holds = self.b.agreed(holds);
-        let (failed, value) = (self.b.not(holds), self.b.u32(self.findings.assertions.len() as u32));
-        let zero = self.b.u32(0);
-        let place = self.place(Word::Status, zero, 4);
-        let when = self.b.equal(self.thread, zero);
-        self.b
-            .only_if(failed, vec![Inst::Atomic { op: BinaryOp::Max, ty: Type::U32, place, value, when }, Inst::Return]);
-    }
-
-    /// Variables that can hold `value` in its home.
-    fn variables(&mut self, value: Value) -> Tile {
-        let (layout, dtype) = (self.plan.homes[&value].clone(), self.kernel.values[value].dtype);
-        let bits = self.register_bits(value, &layout);
-        let regs = (0..1 << bits.len()).map(|_| self.b.variable(Type::of(dtype).width())).collect();
-        Tile { dtype, layout, bits, regs }
-    }
-
-    fn assign(&mut self, variables: &[Tile], values: &[Value]) {
-        for (variables, &value) in variables.iter().zip(values) {
-            let regs = self.operand(value, &variables.layout, &variables.bits);
-            variables.regs.iter().zip(regs).for_each(|(&variable, reg)| self.b.set(variable, reg));
-        }
-    }
-
-    fn bind(&mut self, value: Value, variables: &Tile) {
-        let regs = variables.regs.iter().map(|&variable| self.b.get(variable)).collect();
-        self.tiles.insert(value, vec![Tile { regs, ..variables.clone() }]);
-        self.provide(value);
     }
 
     /// Prepares a value for its readers in inner blocks, so that no loop repeats the work.
@@ -262,6 +170,9 @@ impl Lowering<'_> {
             }
             Op::Dot { .. } => self.dot(value, layout, bits),
             Op::Gather { value, axis, index } => self.gather(*value, *axis, *index, layout, bits),
+            Op::Compare(op, a, b) if let (Some(a), Some(b)) = (self.counted_axis(*a), self.counted_axis(*b)) => {
+                self.compare_indices(*op, [a, b], layout, bits)
+            }
             op => {
                 let operands = op.operands();
                 let from = self.kernel.values[operands[0]].dtype;

@@ -1,17 +1,20 @@
 //! Reductions and scans, one bit at a time. A bit in registers costs nothing to cross, one in lanes a shuffle, and any
 //! other a conversion that brings it into registers.
 
-use tilekiln_ir::{Axes, Axis, BinaryOp};
+use tilekiln_ir::{Axes, Axis, BinaryOp, DType};
 
 use super::{Lowering, Tile};
 use crate::layout::{Bit, LANE_BITS, bits_of};
-use crate::simt::{Inst, Op, Reg, Width};
+use crate::simt::{Inst, Op, Reg, Type, Width};
 
 /// How many bits one trip through shared memory reduces. Each doubles the partial results that a thread reads.
 const BITS_A_TRIP: usize = 3;
 
 impl Lowering<'_> {
     pub(super) fn reduce(&mut self, mut tile: Tile, op: BinaryOp, axes: &Axes) -> Tile {
+        if tile.dtype == DType::F32 && matches!(op, BinaryOp::Max | BinaryOp::Min) && !self.b.target.is_at_least(80) {
+            tile = self.extremes(tile, op, axes);
+        }
         loop {
             while let Some(&bit) = tile.bits.iter().find(|bit| axes.contains(&bit.axis)) {
                 tile = self.merge(op, tile.halves(bit));
@@ -28,6 +31,23 @@ impl Lowering<'_> {
                 }
             };
         }
+    }
+
+    /// Folds registers with an instruction that drops NaN, and looks for one apart, two elements at a time.
+    fn extremes(&mut self, tile: Tile, op: BinaryOp, axes: &Axes) -> Tile {
+        let (folded, kept): (Vec<Bit>, Vec<Bit>) = tile.bits.iter().partition(|bit| axes.contains(&bit.axis));
+        if folded.is_empty() || self.b.target.is_wgsl() {
+            return tile;
+        }
+        let (op, nan) = (if op == BinaryOp::Max { Op::Max } else { Op::Min }, self.b.float(Type::F32, f64::NAN));
+        let extreme = |row: &[Reg]| {
+            let mut tests: Vec<Reg> = row.chunks(2).map(|pair| self.b.op(Op::Unordered, Type::F32, pair)).collect();
+            let extreme = row[1..].iter().fold(row[0], |so_far, &reg| self.b.op(op, Type::F32, &[so_far, reg]));
+            let unordered = self.b.combine(Op::Or, tests[0], &mut tests[1..]);
+            self.b.select(unordered, nan, extreme)
+        };
+        let regs = tile.arranged(&[&folded[..], &kept].concat()).chunks(1 << folded.len()).map(extreme).collect();
+        Tile { bits: kept, regs, ..tile }
     }
 
     /// The inclusive prefixes. After each bit, `total` holds the fold of every block of the bits so far.

@@ -70,9 +70,11 @@ impl Lowering<'_> {
     pub(super) fn shared_places(&mut self, staged: &Staged, layout: &Layout, bits: &[Bit], shift: Shift) -> Vec<Place> {
         let columns = layout.then(|bit| staged.swizzle.column(bit));
         let own = self.b.apply(&columns, self.thread);
+        let (known, shift) = self.b.as_const(shift.0).map_or((0, shift), |known| (known as u32, (self.b.u32(0), 0)));
         // Where a constant has no bit in common with the rest, XOR is addition, which an address does for nothing.
         let varying = columns.iter().fold(shift.1, |mask, column| mask | column);
         let place = |constant: u32| {
+            let constant = constant ^ known;
             let twisted = self.b.with(Op::Xor, own, (constant & varying).into());
             let shifted = self.b.xor(twisted, shift.0);
             Place {

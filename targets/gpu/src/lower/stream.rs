@@ -1,138 +1,187 @@
-//! Streams: loads that a loop copies to shared memory some iterations before it needs them.
+//! Streams: loads that a loop starts before the iteration that needs them in shared memory.
 //!
-//! Each has a ring of buffers. An iteration waits for its own buffer, and then starts the copy into the one that the
-//! previous iteration read. Copies for iterations past the end read nothing.
+//! With asynchronous copies, each has a ring of buffers. An iteration waits for its own buffer, and then starts the copy
+//! into the one that the previous iteration read. Without them, an iteration writes what the previous one loaded into
+//! registers, and loads the next. Either way, a load for an iteration past the end reads nothing.
 
 use std::collections::BTreeSet;
 
-use tilekiln_ir::{self as ir, Axis, Block, Carried, ExitKind, Stmt, Value};
+use tilekiln_ir::{self as ir, Axis, Block, Stmt, Value};
 
-use super::{Lowering, Staged};
-use crate::layout::{bit_count, bits_of};
-use crate::plan::How;
-use crate::simt::{Inst, Op, Reg};
+use super::{Lowering, Staged, Tile};
+use crate::layout::{Bit, bit_count, bits_of, leading};
+use crate::plan::{How, Need};
+use crate::simt::{Inst, Op, Reg, Width};
 use crate::swizzle::{Party, Swizzle};
 
 /// The streams of one loop.
 pub struct Pipeline {
     axis: Axis,
     trips: Reg,
-    stages: u32,
-    /// Each load, with the first buffer of its ring.
-    streams: Vec<(Value, Staged)>,
     /// The values of the loop that the loads' coordinates need, in order.
     coordinates: Vec<Value>,
-    /// Variables for the number of the buffer to read next, and to fill next.
-    slots: [Reg; 2],
+    transit: Transit,
+}
+
+/// Where the loads are until their iteration.
+enum Transit {
+    /// Each load with the first buffer of its ring, and variables for the buffer to read next and to fill next.
+    Rings { stages: u32, rings: Vec<(Value, Staged)>, slots: [Reg; 2] },
+    /// Each load with the bits that number its elements, and variables for their words.
+    Registers(Vec<(Value, Vec<Bit>, Vec<Reg>)>),
 }
 
 impl Lowering<'_> {
-    /// Starts the first copies of a loop's streams, if it has any.
+    /// Starts the first loads of a loop's streams, if it has any. The loop defines the values `inside`.
     pub(super) fn start_streams(
         &mut self,
         axis: Axis,
-        carried: &[Carried],
         body: &Block,
+        inside: &BTreeSet<Value>,
         trips: Reg,
     ) -> Option<Pipeline> {
-        let stmts = body.walk();
-        let leaves = |stmt: &&Stmt| {
-            matches!(stmt, Stmt::Assert { .. }) || stmt.blocks().iter().any(|block| block.exit.kind != ExitKind::Yield)
-        };
-        if self.b.target.stages < 2 || stmts.iter().any(leaves) {
-            return None;
-        }
-        let inside = stmts.iter().flat_map(|stmt| stmt.results()).chain(carried.iter().map(|carried| carried.current));
-        let inside: BTreeSet<Value> = inside.collect();
         let lets: Vec<Value> =
             body.stmts.iter().filter(|stmt| matches!(stmt, Stmt::Let(_))).flat_map(Stmt::results).collect();
-        let (mut swizzles, mut coordinates) = (Vec::new(), BTreeSet::new());
+        let (mut streams, mut coordinates) = (Vec::new(), BTreeSet::new());
         for &value in &lets {
-            let Some(swizzle) = self.ring_swizzle(value) else { continue };
-            let Some(needed) = self.foreseeable(value, &inside) else { continue };
+            let Some(vector) = self.stream_vector(value) else { continue };
+            let Some(needed) = self.foreseeable(value, inside) else { continue };
             coordinates.extend(needed);
-            swizzles.push((value, swizzle));
+            streams.push((value, vector));
         }
-        let stage: u32 = swizzles.iter().map(|(_, swizzle)| swizzle.size()).sum();
-        let stages =
-            self.b.target.shared.saturating_sub(self.resident(&swizzles)).checked_div(stage)?.min(self.b.target.stages);
-        if stages < 2 {
-            return None;
-        }
-        let streams = swizzles.into_iter().map(|(value, swizzle)| {
-            let (buffer, start) = (self.b.buffer(swizzle.size() * stages), self.b.u32(0));
-            (value, Staged { dtype: self.kernel.values[value].dtype, swizzle, buffer, start })
-        });
-        let streams = streams.collect();
-        let slots = [0, stages - 1].map(|slot| {
-            let slot = self.b.u32(slot);
-            self.b.variable_from(slot)
-        });
+        let stage: u32 = streams.iter().map(|(value, _)| self.bytes(*value)).sum();
+        let room = self.b.target.shared.saturating_sub(self.resident(inside));
+        let stages = room.checked_div(stage)?.min(self.b.target.stages);
+        let transit = if stages > 1 { self.rings(streams, stages) } else { self.registers(streams) };
         let coordinates = lets.into_iter().filter(|value| coordinates.contains(value)).collect();
-        let pipeline = Pipeline { axis, trips, stages, streams, coordinates, slots };
-        for early in 0..stages - 1 {
+        let pipeline = Pipeline { axis, trips, coordinates, transit };
+        for early in 0..stages.max(2) - 1 {
             let (trip, slot) = (self.b.like(trips, early.into()), self.b.u32(early));
-            self.copy(&pipeline, trip, slot);
+            self.issue(&pipeline, trip, slot);
         }
         Some(pipeline)
     }
 
-    /// Begins iteration `trip`.
+    fn rings(&mut self, streams: Vec<(Value, Vec<Bit>)>, stages: u32) -> Transit {
+        let rings = streams.into_iter().map(|(value, vector)| {
+            let (data, layout, mut parties) =
+                (&self.kernel.values[value], &self.plan.sources[&value][0], self.readers(value));
+            parties.insert(0, Party { layout: layout.clone(), registers: vector.clone(), matrices: false });
+            let swizzle = Swizzle::new(
+                &self.b.target,
+                &bits_of(self.kernel, &data.axes),
+                data.dtype.bytes(),
+                &parties,
+                Some(vector),
+            );
+            let (buffer, start) = (self.b.buffer(swizzle.size() * stages), self.b.u32(0));
+            (value, Staged { dtype: data.dtype, swizzle, buffer, start })
+        });
+        let rings = rings.collect();
+        let slots = [0, stages - 1].map(|slot| {
+            let slot = self.b.u32(slot);
+            self.b.variable_from(slot)
+        });
+        Transit::Rings { stages, rings, slots }
+    }
+
+    fn registers(&mut self, streams: Vec<(Value, Vec<Bit>)>) -> Transit {
+        let streams = streams.into_iter().map(|(value, vector)| {
+            let bits = leading(&vector, &self.register_bits(value, &self.plan.sources[&value][0]));
+            let words = (self.kernel.values[value].dtype.bytes() << bits.len()) / 4;
+            (value, bits, (0..words).map(|_| self.b.variable(Width::B32)).collect())
+        });
+        Transit::Registers(streams.collect())
+    }
+
+    /// Begins iteration `trip`: stages its loads, and starts later ones.
     pub(super) fn advance_streams(&mut self, pipeline: &Pipeline, trip: Reg) {
-        self.wait_for_streams(pipeline, pipeline.stages - 2);
-        let [read, fill] = pipeline.slots.map(|slot| self.b.get(slot));
-        let ahead = self.b.with(Op::Add, trip, (pipeline.stages - 1).into());
-        self.copy(pipeline, ahead, fill);
-        let (following, stages, zero) = (self.b.with(Op::Add, read, 1), self.b.u32(pipeline.stages), self.b.u32(0));
-        let wraps = self.b.equal(following, stages);
-        let following = self.b.select(wraps, zero, following);
-        self.b.set(pipeline.slots[0], following);
-        self.b.set(pipeline.slots[1], read);
-        for (value, ring) in &pipeline.streams {
-            let staged = self.slot(ring, read);
-            self.staged.insert(*value, staged);
+        let zero = self.b.u32(0);
+        match &pipeline.transit {
+            Transit::Rings { stages, rings, slots } => {
+                self.wait(rings, stages - 2);
+                let [read, fill] = slots.map(|slot| self.b.get(slot));
+                let ahead = self.b.with(Op::Add, trip, (stages - 1).into());
+                self.issue(pipeline, ahead, fill);
+                let (following, stages) = (self.b.with(Op::Add, read, 1), self.b.u32(*stages));
+                let wraps = self.b.equal(following, stages);
+                let following = self.b.select(wraps, zero, following);
+                self.b.set(slots[0], following);
+                self.b.set(slots[1], read);
+                for (value, ring) in rings {
+                    let staged = self.slot(ring, read);
+                    self.staged.insert(*value, staged);
+                }
+            }
+            Transit::Registers(streams) => {
+                for (value, bits, variables) in streams {
+                    let (dtype, layout) = (self.kernel.values[*value].dtype, self.plan.sources[value][0].clone());
+                    let words: Vec<Reg> = variables.iter().map(|&variable| self.b.get(variable)).collect();
+                    let regs = self.b.unpack(&words, dtype, dtype.bytes(), 1 << bits.len());
+                    self.tiles.insert(*value, vec![Tile { dtype, layout, bits: bits.clone(), regs }]);
+                    self.stage(*value);
+                }
+                let next = self.b.with(Op::Add, trip, 1);
+                self.issue(pipeline, next, zero);
+            }
         }
     }
 
-    pub(super) fn wait_for_streams(&mut self, pipeline: &Pipeline, pending: u32) {
-        self.b.push(Inst::Wait { pending, rings: pipeline.streams.iter().map(|(_, ring)| ring.buffer).collect() });
+    /// Waits for the copies past the end, which write zeros, so that their memory is free.
+    pub(super) fn finish_streams(&mut self, pipeline: &Pipeline) {
+        if let Transit::Rings { rings, .. } = &pipeline.transit {
+            self.wait(rings, 0);
+        }
+    }
+
+    fn wait(&mut self, rings: &[(Value, Staged)], pending: u32) {
+        self.b.push(Inst::Wait { pending, rings: rings.iter().map(|(_, ring)| ring.buffer).collect() });
     }
 
     fn slot(&mut self, ring: &Staged, number: Reg) -> Staged {
         Staged { start: self.b.with(Op::Mul, number, ring.swizzle.size().into()), ..ring.clone() }
     }
 
-    /// Starts the copies for iteration `trip`.
-    fn copy(&mut self, pipeline: &Pipeline, trip: Reg, slot: Reg) {
+    /// Starts the loads of iteration `trip`.
+    fn issue(&mut self, pipeline: &Pipeline, trip: Reg, slot: Reg) {
         self.enter_span(pipeline.axis, trip, Some(pipeline.trips));
         pipeline.coordinates.iter().for_each(|&value| self.compute(value));
-        for (value, ring) in &pipeline.streams {
-            let (data, layout) = (&self.kernel.values[*value], &self.plan.sources[value][0]);
-            let ir::Op::Load { tensor, index, .. } = &data.op else { continue };
-            let vectors = self.vectors(*tensor, index, &data.axes, layout, true);
-            let (staged, active) = (self.slot(ring, slot), self.owns(layout));
-            let places = self.shared_places(&staged, layout, &vectors.bits[vectors.covered..], (ring.start, 0));
-            let bytes = data.dtype.bytes() << vectors.covered;
-            for ((to, from), when) in places.into_iter().zip(vectors.places).zip(vectors.when) {
-                self.b.push(Inst::CopyAsync { to, from, bytes, when, active });
+        match &pipeline.transit {
+            Transit::Rings { rings, .. } => {
+                rings.iter().for_each(|(value, ring)| self.copy(*value, ring, slot));
+                self.b.push(Inst::Commit);
+            }
+            Transit::Registers(streams) => {
+                for (value, bits, variables) in streams {
+                    let regs = self.load(*value, &self.plan.sources[value][0], bits);
+                    let words = self.b.pack(&regs, self.kernel.values[*value].dtype.bytes());
+                    variables.iter().zip(words).for_each(|(&variable, word)| self.b.set(variable, word));
+                }
             }
         }
-        self.b.push(Inst::Commit);
     }
 
-    /// The arrangement of a load that is only read from shared memory, and that whole words can copy there.
-    fn ring_swizzle(&self, value: Value) -> Option<Swizzle> {
+    fn copy(&mut self, value: Value, ring: &Staged, slot: Reg) {
+        let (data, layout) = (&self.kernel.values[value], &self.plan.sources[&value][0]);
+        let ir::Op::Load { tensor, index, .. } = &data.op else { unreachable!("only a load is streamed") };
+        let vectors = self.vectors(*tensor, index, &data.axes, layout, true);
+        let (staged, active) = (self.slot(ring, slot), self.owns(layout));
+        let places = self.shared_places(&staged, layout, &vectors.bits[vectors.covered..], (ring.start, 0));
+        let bytes = data.dtype.bytes() << vectors.covered;
+        for ((to, from), when) in places.into_iter().zip(vectors.places).zip(vectors.when) {
+            self.b.push(Inst::CopyAsync { to, from, bytes, when, active });
+        }
+    }
+
+    /// The bits in a vector of a load that is only read from shared memory, and that moves in whole words.
+    fn stream_vector(&self, value: Value) -> Option<Vec<Bit>> {
         let data = &self.kernel.values[value];
         let ir::Op::Load { tensor, index, fill: None } = &data.op else { return None };
-        let (run, layout) = (self.plan.run(*tensor, index)?, self.plan.sources.get(&value)?[0].clone());
-        let staged_only = self.plan.needs[&value].iter().all(|need| need.how != How::Direct);
-        if !staged_only || self.written.contains(tensor) || data.dtype.bytes() << run.bits < 4 {
-            return None;
-        }
-        let mut parties = self.readers(value);
-        parties.insert(0, Party { registers: self.register_bits(value, &layout), layout, matrices: false });
-        let (bits, minor) = (bits_of(self.kernel, &data.axes), bits_of(self.kernel, [&run.axis])[..run.bits].to_vec());
-        Some(Swizzle::new(&self.b.target, &bits, data.dtype.bytes(), &parties, Some(minor)))
+        let run = self.plan.run(*tensor, index).filter(|run| data.dtype.bytes() << run.bits >= 4)?;
+        let staged_only = self.plan.needs.get(&value)?.iter().all(|need| need.how != How::Direct);
+        let fast = self.b.target.warps && self.plan.variant.dense;
+        (fast && staged_only && !self.written.contains(tensor))
+            .then(|| bits_of(self.kernel, [&run.axis])[..run.bits].to_vec())
     }
 
     /// The values of the loop that a load's coordinates need, if they follow from the iteration's number alone.
@@ -143,23 +192,11 @@ impl Lowering<'_> {
             let data = &self.kernel.values[value];
             let named = data.op.named_axes();
             let mut bounds = data.axes.union(&named).flat_map(|&axis| self.kernel.axes[axis].range.operands());
-            let pure = matches!(
-                data.op,
-                Const(_)
-                    | Scalar(_)
-                    | Size(_)
-                    | Index(_)
-                    | Broadcast(..)
-                    | Unary(..)
-                    | Binary(..)
-                    | Compare(..)
-                    | Select(..)
-                    | Cast(_)
-            );
-            if bounds.any(|bound| inside.contains(&bound))
-                || self.plan.homes.contains_key(&value)
-                || !(pure || value == load)
-            {
+            let leaf = matches!(data.op, Const(_) | Scalar(_) | Size(_) | Index(_));
+            let pointwise =
+                matches!(data.op, Broadcast(..) | Unary(..) | Binary(..) | Compare(..) | Select(..) | Cast(_));
+            let free = (leaf || pointwise || value == load) && !self.plan.homes.contains_key(&value);
+            if !free || bounds.any(|bound| inside.contains(&bound)) {
                 return None;
             }
             work.extend(
@@ -169,24 +206,23 @@ impl Lowering<'_> {
         Some(needed)
     }
 
-    /// The bytes of the other operands that dots read from shared memory a block at a time.
-    fn resident(&self, streams: &[(Value, Swizzle)]) -> u32 {
-        let others = self.plan.needs.iter().filter(|(value, needs)| {
-            needs.iter().any(|need| need.how == How::Blocks && need.depth > self.depth)
-                && streams.iter().all(|(stream, _)| stream != *value)
-        });
-        let others = others.map(|(&value, _)| &self.kernel.values[value]);
-        let streamable = |data: &&ir::ValueData| {
-            matches!(data.op, ir::Op::Load { .. }) && data.axes.iter().any(|axis| self.is_unopened(*axis))
-        };
-        others
-            .filter(|data| !streamable(data))
-            .map(|data| data.dtype.bytes() << bit_count(self.kernel, &data.axes))
-            .sum()
+    fn bytes(&self, value: Value) -> u32 {
+        let data = &self.kernel.values[value];
+        data.dtype.bytes() << bit_count(self.kernel, &data.axes)
     }
 
-    /// Whether `axis` belongs to a loop that the lowering has yet to reach.
-    fn is_unopened(&self, axis: Axis) -> bool {
-        self.kernel.axes[axis].kind == ir::AxisKind::Span && !self.spans.contains_key(&axis)
+    /// The bytes of shared memory that a loop needs besides its streams: what is staged before it, or computed in it.
+    fn resident(&self, inside: &BTreeSet<Value>) -> u32 {
+        let staged = |value: Value| match inside.contains(&value) {
+            true => self.stream_vector(value).is_none() && !self.plan.homes.contains_key(&value),
+            false => self.staged.contains_key(&value) && self.tiles.get(&value).is_some_and(|tiles| tiles.len() == 1),
+        };
+        let needed = |value: Value, need: &Need| {
+            need.depth > self.depth
+                && need.how != How::Direct
+                && (staged(value) || (need.how == How::Blocks && self.plan.homes.contains_key(&value)))
+        };
+        let others = self.plan.needs.iter().filter(|&(&value, needs)| needs.iter().any(|need| needed(value, need)));
+        others.map(|(&value, _)| self.bytes(value)).sum()
     }
 }

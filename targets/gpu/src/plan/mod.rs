@@ -79,6 +79,14 @@ pub fn shapes(kernel: &Kernel, grid: &Grid) -> BTreeSet<Axes> {
     of_values.into_iter().cloned().chain(stores).collect()
 }
 
+/// The most elements that the results of staged dots have in any one block.
+pub fn accumulators(kernel: &Kernel, block: &Block) -> u64 {
+    let is_staged = |value: &Value| Factors::of(kernel, *value).is_some_and(|dot| !dot.is_direct(kernel));
+    let own = block.stmts.iter().flat_map(Stmt::results).filter(is_staged);
+    let own = own.map(|value| 1 << bit_count(kernel, &kernel.values[value].axes).min(32)).sum();
+    block.stmts.iter().flat_map(Stmt::blocks).map(|inner| accumulators(kernel, inner)).fold(own, u64::max)
+}
+
 pub fn store_shape(kernel: &Kernel, index: &[Coord], value: Value) -> Axes {
     &kernel.index_shape(index) | &kernel.values[value].axes
 }
@@ -86,13 +94,12 @@ pub fn store_shape(kernel: &Kernel, index: &[Coord], value: Value) -> Axes {
 impl<'a> Plan<'a> {
     pub fn new(kernel: &'a Kernel, grid: &Grid, target: Target, variant: Variant) -> Plan<'a> {
         let largest = shapes(kernel, grid).iter().map(|shape| bit_count(kernel, shape)).max().unwrap_or(0);
-        let mut dots = values(grid).into_iter().filter_map(|value| Factors::of(kernel, value));
         let coalescing = Coalescing::of(kernel, grid, &target, &variant);
         // A thread takes many elements of a dot's result, for reuse, but only a few of anything else.
         let (few, many, enough) = if target.warps { (coalescing.widest().max(3), 6, 7) } else { (2, 4, 6) };
         let mut thread_bits = largest.saturating_sub(few);
-        if dots.any(|dot| !dot.is_direct(kernel)) {
-            thread_bits = thread_bits.min(enough).max(largest.saturating_sub(many));
+        if let Some(sums) = accumulators(kernel, &grid.body).checked_ilog2() {
+            thread_bits = thread_bits.min(enough).max(largest.max(sums as usize).saturating_sub(many));
         } else if let Some(covered) = coalescing.fewest_vectors.filter(|_| target.warps) {
             // With more threads than a broadcast load has vectors, several warps would fetch each.
             thread_bits = thread_bits.min(covered.max(largest.saturating_sub(few + 1)).max(6));

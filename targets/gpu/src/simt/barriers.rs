@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 use cranelift_entity::PrimaryMap;
 
-use super::{Buffer, Extent, Inst, Place, Program, Space, Touch};
+use super::{Buffer, Extent, Inst, Place, Program, Space, Touch, walk};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Access {
@@ -31,6 +31,17 @@ pub fn insert(program: &mut Program, orders_all: bool) {
     }
 }
 
+fn access(inst: &Inst) -> Option<Access> {
+    match *inst {
+        Inst::Load { place: Place { space: Space::Shared(buffer), .. }, .. }
+        | Inst::LoadMatrix { place: Place { space: Space::Shared(buffer), .. }, .. } => Some(Access::Read(buffer)),
+        Inst::Store { place: Place { space: Space::Shared(buffer), .. }, .. } => Some(Access::Write(buffer)),
+        Inst::CopyAsync { to: Place { space: Space::Shared(buffer), .. }, .. } => Some(Access::Copy(buffer)),
+        Inst::Touch(touch) => Some(Access::Tensor(touch)),
+        _ => None,
+    }
+}
+
 struct Sweep<'a> {
     buffers: &'a PrimaryMap<Buffer, Extent>,
     orders_all: bool,
@@ -47,14 +58,14 @@ impl Sweep<'_> {
         let mut barriers = Vec::new();
         let mut previous = None;
         for (position, inst) in block.iter_mut().enumerate() {
-            let access = match *inst {
-                Inst::Let(_) | Inst::Copy { .. } | Inst::Mma { .. } => continue,
-                Inst::Load { place: Place { space: Space::Shared(buffer), .. }, .. }
-                | Inst::LoadMatrix { place: Place { space: Space::Shared(buffer), .. }, .. } => Access::Read(buffer),
-                Inst::Store { place: Place { space: Space::Shared(buffer), .. }, .. } => Access::Write(buffer),
-                Inst::CopyAsync { to: Place { space: Space::Shared(buffer), .. }, .. } => Access::Copy(buffer),
-                Inst::Touch(touch) => Access::Tensor(touch),
-                _ => {
+            let access = match access(inst) {
+                Some(access) => access,
+                None if matches!(inst, Inst::Let(_) | Inst::Copy { .. } | Inst::Mma { .. }) => continue,
+                None => {
+                    if let Some(global) = self.barrier_before(inst, pending) {
+                        barriers.push((position, global));
+                        self.order(global, pending);
+                    }
                     self.control(inst, pending);
                     previous = None;
                     continue;
@@ -75,6 +86,19 @@ impl Sweep<'_> {
         for (position, global) in barriers.into_iter().rev() {
             block.insert(position, Inst::Barrier { global });
         }
+    }
+
+    /// The barrier that a loop needs, if it only reads. One before it then serves every iteration.
+    fn barrier_before(&self, inst: &Inst, pending: &Pending) -> Option<bool> {
+        let Inst::Loop(body) = inst else { return None };
+        let mut accesses = Pending::new();
+        walk(body, &mut |inst| accesses.extend(access(inst)));
+        let reads = accesses
+            .iter()
+            .all(|access| matches!(access, Access::Read(_) | Access::Tensor(Touch { writes: false, .. })));
+        let conflicts =
+            accesses.iter().filter(|&&later| reads && pending.iter().any(|&earlier| self.conflict(earlier, later)));
+        conflicts.map(|access| matches!(access, Access::Tensor(_))).max()
     }
 
     fn control(&mut self, inst: &mut Inst, pending: &mut Pending) {

@@ -272,10 +272,10 @@ impl Builder {
         self.blocks.pop().unwrap_or_default()
     }
 
-    /// Opens a loop of `trips` iterations, and gives the number of the current one.
-    pub fn open_counted(&mut self, trips: Reg) -> Reg {
-        let (counter, zero) = (self.fresh(self.width(trips), Def::Variable, true), self.like(trips, 0));
-        self.set(counter, zero);
+    /// Opens a loop over `first..trips`, and gives the number of the current iteration.
+    pub fn open_counted(&mut self, first: Reg, trips: Reg) -> Reg {
+        let counter = self.fresh(self.width(trips), Def::Variable, true);
+        self.set(counter, first);
         self.open();
         let trip = self.get(counter);
         let done = self.compare(CompareOp::Ge, self.width(trips).unsigned(), trip, trips);

@@ -10,5 +10,6 @@ mod dots;
 mod elements;
 mod five;
 mod folds;
+mod generated;
 mod lavapipe;
 mod memory;

@@ -20,6 +20,7 @@ mod error;
 #[path = "../tests/handmade/lanes.rs"]
 mod lanes;
 mod launch;
+mod launcher;
 #[cfg(feature = "reference")]
 mod reference;
 mod tensor;
@@ -32,11 +33,15 @@ pub use half::{bf16, f16};
 pub use launch::Launch;
 pub use tensor::{AsView, AsViewMut, Tensor, View, ViewMut};
 pub use tilekiln_ir::Element;
+pub use tilekiln_lang::kernel;
 
 /// What the output of `#[kernel]` uses. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
     pub use tilekiln_bundle::Embedded;
+    pub use tilekiln_lang::__private::*;
 
+    pub use crate::__site as site;
     pub use crate::launch::{Arg, Launcher};
+    pub use crate::launcher::{Host, Site};
 }

@@ -1,1 +1,138 @@
-//! Compiles tilekiln kernels from build.rs.
+//! Compiles a crate's tilekiln kernels from its build.rs, and embeds them in the program.
+//!
+//! build.rs takes this crate under the runtime's name, and includes each file that holds kernels:
+//!
+//! ```text
+//! extern crate tilekiln_build as tilekiln;
+//! mod src { pub mod kernels; }
+//! fn main() { tilekiln::compile() }
+//! ```
+
+mod archive;
+mod cache;
+mod capture;
+mod cargo;
+mod failure;
+mod jobs;
+mod package;
+mod places;
+
+pub use half::{bf16, f16};
+use tilekiln_bundle::{Arch, DeviceKind};
+pub use tilekiln_ir::Element;
+pub use tilekiln_lang::kernel;
+
+/// The GPU rungs that this build of the compiler has.
+const GPU_RUNGS: &[Arch] = &[
+    #[cfg(feature = "wgpu")]
+    Arch::WgslCore,
+    #[cfg(feature = "cuda")]
+    Arch::Sm80,
+    #[cfg(feature = "cuda")]
+    Arch::Sm75,
+];
+
+/// Compiles each kernel that build.rs includes, for every target. A mistake is printed, and ends the process.
+pub fn compile() {
+    Builder::new().compile();
+}
+
+/// [`compile`], with settings.
+#[derive(Clone, Debug, Default)]
+#[must_use = "a builder does nothing until `compile` is called"]
+pub struct Builder {
+    targets: Option<Vec<String>>,
+}
+
+impl Builder {
+    /// The settings of [`compile`].
+    pub fn new() -> Builder {
+        Builder::default()
+    }
+
+    /// Compiles only for these devices or rungs, spelled as in `TILEKILN_DEVICE`: `cpu`, `wgpu`, `cuda:sm_80`.
+    ///
+    /// The base CPU rung is always compiled, because other devices fall back to it. A CPU rung of another
+    /// architecture than the target's is ignored.
+    pub fn targets(mut self, targets: impl IntoIterator<Item = impl AsRef<str>>) -> Builder {
+        self.targets = Some(targets.into_iter().map(|target| target.as_ref().to_owned()).collect());
+        self
+    }
+
+    /// Compiles each kernel that build.rs includes. A mistake is printed, and ends the process.
+    pub fn compile(self) {
+        let outcome = cargo::Environment::read().and_then(|environment| {
+            let rungs = self.rungs(&environment.toolchain.triple)?;
+            package::compile(&environment, &rungs)
+        });
+        if let Err(failure) = outcome {
+            eprint!("{failure}");
+            std::process::exit(1);
+        }
+    }
+
+    /// The rungs to compile, in the order in which a launch prefers them.
+    fn rungs(&self, triple: &str) -> Result<Vec<Arch>, failure::Failure> {
+        let cpu = tilekiln_cpu::rungs(triple);
+        let mut rungs = [cpu, GPU_RUNGS].concat();
+        let Some(targets) = &self.targets else { return Ok(rungs) };
+        let names = |target: &str, arch: Arch| {
+            target == arch.device().to_string() || target == format!("{}:{arch}", arch.device())
+        };
+        for target in targets {
+            let Some(arch) = Arch::ALL.iter().find(|&&arch| names(target, arch)) else {
+                let known: Vec<_> = Arch::ALL.iter().map(|arch| format!("{}:{arch}", arch.device())).collect();
+                let help = format!("name `cpu`, `wgpu`, `cuda`, or one of {}", known.join(", "));
+                return Err(failure::Failure::plain(format!("`{target}` is not a target"), help));
+            };
+            if arch.device() != DeviceKind::Cpu && !rungs.contains(arch) {
+                let help = format!("enable the `{}` feature of tilekiln-build", arch.device());
+                return Err(failure::Failure::plain(format!("this compiler was built without `{target}`"), help));
+            }
+        }
+        rungs.retain(|arch| cpu.last() == Some(arch) || targets.iter().any(|target| names(target, *arch)));
+        Ok(rungs)
+    }
+}
+
+/// What the output of `#[kernel]` uses. It may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use inventory::submit;
+    pub use tilekiln_lang::__private::*;
+
+    pub use crate::__site as site;
+    pub use crate::capture::captured;
+
+    /// build.rs has no device, so nothing has this mode.
+    pub enum Host {}
+
+    /// build.rs has no compiled code to point to.
+    pub type Site = ();
+
+    /// A kernel that build.rs includes.
+    pub struct Registered(pub Definition);
+    inventory::collect!(Registered);
+}
+
+/// Registers a kernel.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __site {
+    ($name:literal, $library:literal, $symbol:expr, $location:expr, $instances:tt) => {{
+        // inventory names operating systems that older compilers do not know.
+        #[allow(unexpected_cfgs)]
+        const _: () = {
+            $crate::__private::submit! {
+                $crate::__private::Registered($crate::__private::Definition {
+                    name: $name,
+                    module: ::core::module_path!(),
+                    library: $library,
+                    symbol: $symbol,
+                    location: $location,
+                    instances: &$instances,
+                })
+            }
+        };
+    }};
+}

@@ -19,6 +19,7 @@ use sealed::Sealed;
 use tilekiln_ir::Element;
 pub use view::{View, ViewMut};
 
+use crate::__private::{Host, Input, Output};
 use crate::{Device, Result};
 
 /// A dense, row-major array on a [`Device`].
@@ -86,10 +87,10 @@ impl<T: Element> fmt::Debug for Tensor<T> {
 }
 
 /// What a kernel takes for a `&Tensor` parameter: a [`Tensor`], a [`View`] or a [`ViewMut`].
-pub trait AsView<T: Element>: Sealed {}
+pub trait AsView<T: Element>: Sealed + Input<T, Mode = Host> {}
 
 /// What a kernel takes for a `&mut Tensor` parameter: a [`Tensor`] or a [`ViewMut`].
-pub trait AsViewMut<T: Element>: AsView<T> {}
+pub trait AsViewMut<T: Element>: AsView<T> + Output<T> {}
 
 mod sealed {
     pub trait Sealed {

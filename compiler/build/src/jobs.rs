@@ -1,0 +1,111 @@
+//! Compiles each instance for each rung, in parallel, unless the cache has it.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use tilekiln_bundle::{Arch, DeviceKind};
+use tilekiln_ir::{Diagnostic, Kernel, Location};
+
+use crate::cache::{Cache, Entry};
+use crate::cargo::Environment;
+use crate::failure::{Failure, catch};
+use crate::places::Places;
+
+/// Unoptimised passes and code generators have large frames.
+const STACK_BYTES: usize = 64 << 20;
+
+/// An instance, as the targets see it.
+pub struct Unit {
+    /// Its IR, with placeholders for locations.
+    kernel: Kernel,
+    pub places: Places,
+    /// A hash of its IR and of whose it is.
+    hash: String,
+    fused: OnceLock<Kernel>,
+}
+
+impl Unit {
+    /// `owner` tells apart the symbols of kernels that have the same IR.
+    pub fn new(mut kernel: Kernel, owner: &str) -> Unit {
+        let places = Places::extract(&mut kernel);
+        let hash = format!("{:.32}", blake3::hash(format!("{owner} {kernel:?}").as_bytes()).to_hex());
+        Unit { kernel, places, hash, fused: OnceLock::new() }
+    }
+
+    /// An identifier for this instance on a rung. Profilers show it, so it starts with the kernel's name.
+    pub fn symbol_prefix(&self, arch: Arch) -> String {
+        let name: String = self.kernel.name.chars().filter(char::is_ascii).take(64).collect();
+        format!("tilekiln_{name}_{}_{}", arch.name().replace('-', "_"), self.hash)
+    }
+
+    fn compile(&self, arch: Arch, environment: &Environment) -> Result<Entry, Diagnostic> {
+        let fused = self.fused.get_or_init(|| {
+            let mut kernel = self.kernel.clone();
+            tilekiln_passes::fuse(&mut kernel);
+            kernel
+        });
+        match arch.device() {
+            DeviceKind::Cpu => tilekiln_cpu::compile(fused, arch, &self.symbol_prefix(arch), &environment.toolchain)
+                .map(|compiled| (compiled.artifacts, compiled.object)),
+            #[cfg(any(feature = "cuda", feature = "wgpu"))]
+            _ => tilekiln_gpu::compile(fused, arch).map(|artifacts| (artifacts, Vec::new())),
+            #[cfg(not(any(feature = "cuda", feature = "wgpu")))]
+            device => {
+                Err(Diagnostic::new(&Location::default(), format!("tilekiln-build lacks its `{device}` feature")))
+            }
+        }
+    }
+}
+
+/// What became of one instance on one rung.
+pub enum Outcome {
+    Cached(Entry),
+    Compiled(Entry),
+    /// The rung cannot run the kernel. That is not cached, because the cause may be a tool that failed once.
+    Refused(Diagnostic),
+    /// The compiler panicked.
+    Crashed(Diagnostic),
+}
+
+/// The outcomes, unit by unit and then rung by rung.
+pub fn run(units: &[Unit], rungs: &[Arch], environment: &Environment) -> Result<Vec<Outcome>, Failure> {
+    let cache = Cache::open(environment)?;
+    let jobs: Vec<(&Unit, Arch, String)> = units
+        .iter()
+        .flat_map(|unit| rungs.iter().map(move |&arch| (unit, arch)))
+        .map(|(unit, arch)| (unit, arch, cache.name(&unit.symbol_prefix(arch))))
+        .collect();
+    let finish = |(unit, arch, name): &(&Unit, Arch, String)| {
+        if let Some(entry) = cache.get(name) {
+            return Ok(Outcome::Cached(entry));
+        }
+        Ok(match catch(|| unit.compile(*arch, environment)) {
+            Ok(Ok(entry)) => cache.put(name, &entry).map(|()| Outcome::Compiled(entry))?,
+            Ok(Err(refusal)) => Outcome::Refused(refusal),
+            Err(panic) => {
+                let message = format!("the compiler has a bug: it panicked at {}: {}", panic.location, panic.message);
+                Outcome::Crashed(Diagnostic::new(&Location::default(), message))
+            }
+        })
+    };
+
+    let (next, outcomes) = (AtomicUsize::new(0), jobs.iter().map(|_| OnceLock::new()).collect::<Vec<_>>());
+    let work = || {
+        loop {
+            let number = next.fetch_add(1, Ordering::Relaxed);
+            let Some(job) = jobs.get(number) else { return };
+            outcomes[number].get_or_init(|| finish(job));
+        }
+    };
+    thread::scope(|scope| {
+        let spawn = |_: &usize| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).is_ok();
+        if (0..environment.threads.min(jobs.len())).take_while(spawn).count() == 0 {
+            work();
+        }
+    });
+    let outcomes =
+        Failure::gather(outcomes.into_iter().map(|outcome| outcome.into_inner().expect("each job has run")))?;
+    cache.keep_only(jobs.into_iter().map(|(_, _, name)| name))?;
+    Ok(outcomes)
+}

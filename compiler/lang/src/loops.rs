@@ -1,0 +1,425 @@
+//! Loops. The macros drive each through [`Loop::next`]. A Rust iterator unrolls; a run-time loop yields once, opening
+//! its body, and the second call closes it.
+
+use std::marker::PhantomData;
+
+use tilekiln_ir::{
+    Axis, AxisKind, Block, Carried, CompareOp, Const, DType, Diagnostic, Element, Exit, ExitKind, Location, Op, Range,
+    Stmt, UnaryOp, Value,
+};
+
+use crate::bound::{Extent, Interval};
+use crate::branch::Condition;
+use crate::number::for_tuples;
+use crate::recorder::{AxisFacts, Handle, Recorder, RegionKind, Scope, refuse, with};
+use crate::span::Span;
+use crate::variables::{RunTime, Snapshot, Stage, Unrolled, Variable, assign};
+
+/// A parallel loop over spans of a dimension or a range, or of a tuple of them. `each(..)` among them yields single
+/// positions, and `grid(())` runs once.
+#[track_caller]
+pub fn grid<A: Cuts>(axes: A) -> Grid<A::Spans> {
+    let mut cuts = Vec::new();
+    axes.cuts(&mut cuts);
+    Grid { cuts, spans: A::spans }
+}
+
+/// A sequential loop over spans of a dimension or a range. The compiler picks their size.
+#[track_caller]
+pub fn tiles(extent: impl Extent) -> Cut {
+    Cut { kind: AxisKind::Span, interval: extent.interval() }
+}
+
+/// The single positions of a dimension or a range: a sequential loop, or an axis of a [`grid`].
+#[track_caller]
+pub fn each(extent: impl Extent) -> Cut {
+    Cut { kind: AxisKind::Each, interval: extent.interval() }
+}
+
+/// A run-time loop. Only a `#[kernel]` or a `#[helper]` can write `for` over it.
+#[derive(Clone, Copy)]
+pub struct Cut {
+    kind: AxisKind,
+    interval: Interval,
+}
+
+/// A grid. Only a `#[kernel]` or a `#[helper]` can write `for` over it.
+pub struct Grid<S> {
+    cuts: Vec<Cut>,
+    spans: fn(&mut dyn FnMut() -> Span) -> S,
+}
+
+/// The axes of a grid.
+#[diagnostic::on_unimplemented(
+    message = "a grid cannot run over `{Self}`",
+    note = "use dimensions, ranges or `each(..)`"
+)]
+pub trait Cuts {
+    type Spans;
+    #[track_caller]
+    fn cuts(self, cuts: &mut Vec<Cut>);
+    fn spans(next: &mut dyn FnMut() -> Span) -> Self::Spans;
+}
+
+impl<E: Extent> Cuts for E {
+    type Spans = Span;
+    fn cuts(self, cuts: &mut Vec<Cut>) {
+        cuts.push(tiles(self));
+    }
+    fn spans(next: &mut dyn FnMut() -> Span) -> Span {
+        next()
+    }
+}
+
+impl Cuts for Cut {
+    type Spans = Span;
+    fn cuts(self, cuts: &mut Vec<Cut>) {
+        cuts.push(self);
+    }
+    fn spans(next: &mut dyn FnMut() -> Span) -> Span {
+        next()
+    }
+}
+
+impl Cuts for () {
+    type Spans = ();
+    fn cuts(self, _: &mut Vec<Cut>) {}
+    fn spans(_: &mut dyn FnMut() -> Span) {}
+}
+
+macro_rules! tuple {
+    ($($type:ident $field:tt)*) => {
+        impl<$($type: Cuts),*> Cuts for ($($type,)*) {
+            type Spans = ($($type::Spans,)*);
+            fn cuts(self, cuts: &mut Vec<Cut>) {
+                $(self.$field.cuts(cuts);)*
+            }
+            fn spans(next: &mut dyn FnMut() -> Span) -> Self::Spans {
+                ($($type::spans(next),)*)
+            }
+        }
+    };
+}
+for_tuples!(tuple);
+
+/// What `for` can run over in a kernel.
+#[diagnostic::on_unimplemented(
+    message = "`for` cannot run over `{Self}`",
+    note = "wrap a dimension or a run-time range in `grid(..)`, `tiles(..)` or `each(..)`"
+)]
+pub trait IntoLoop {
+    /// The loop.
+    type Loop: Loop;
+    /// Starts it. `names` are those of the loop's pattern, for its axes.
+    fn into_loop(self, names: &'static [&'static str]) -> Self::Loop;
+}
+
+/// A loop in progress.
+pub trait Loop {
+    /// What the loop's pattern binds.
+    type Item;
+    /// When it happens.
+    type Stage: Stage;
+
+    /// The next item, if there is one.
+    #[track_caller]
+    fn next(&mut self, variables: &mut [Variable<'_>]) -> Option<Self::Item>;
+
+    /// The body's region, if the loop happens at run time.
+    fn target(&self) -> Option<Scope>;
+
+    /// Names [`Loop::Stage`] for inference.
+    fn stage(&self) -> PhantomData<Self::Stage> {
+        PhantomData
+    }
+}
+
+/// A loop over a Rust iterator.
+pub struct Unroll<I>(I);
+
+#[diagnostic::do_not_recommend]
+impl<I: IntoIterator> IntoLoop for I {
+    type Loop = Unroll<I::IntoIter>;
+    fn into_loop(self, _: &[&str]) -> Self::Loop {
+        Unroll(self.into_iter())
+    }
+}
+
+impl<I: Iterator> Loop for Unroll<I> {
+    type Item = I::Item;
+    type Stage = Unrolled;
+    fn next(&mut self, _: &mut [Variable<'_>]) -> Option<I::Item> {
+        self.0.next()
+    }
+    fn target(&self) -> Option<Scope> {
+        None
+    }
+}
+
+/// A grid or a sequential loop, in progress.
+pub struct Running<S> {
+    grid: Grid<S>,
+    parallel: bool,
+    names: &'static [&'static str],
+    body: Option<Body>,
+}
+
+impl<S> IntoLoop for Grid<S> {
+    type Loop = Running<S>;
+    fn into_loop(self, names: &'static [&'static str]) -> Running<S> {
+        Running { grid: self, parallel: true, names, body: None }
+    }
+}
+
+impl IntoLoop for Cut {
+    type Loop = Running<Span>;
+    fn into_loop(self, names: &'static [&'static str]) -> Running<Span> {
+        Running { grid: Grid { cuts: vec![self], spans: Cut::spans }, parallel: false, names, body: None }
+    }
+}
+
+impl<S> Loop for Running<S> {
+    type Item = S;
+    type Stage = RunTime;
+
+    fn next(&mut self, variables: &mut [Variable<'_>]) -> Option<S> {
+        if let Some(body) = self.body.take() {
+            body.close(variables);
+            return None;
+        }
+        let (body, spans) = Body::open(&self.grid.cuts, self.parallel, self.names, variables);
+        self.body = Some(body);
+        let mut spans = spans.into_iter();
+        Some((self.grid.spans)(&mut || spans.next().expect("each cut has a span")))
+    }
+
+    fn target(&self) -> Option<Scope> {
+        self.body.as_ref().map(|body| body.scope)
+    }
+}
+
+/// A `while` or a `loop`, whose condition has type `C`.
+pub struct While<C> {
+    body: Option<Body>,
+    condition: PhantomData<C>,
+}
+
+impl<C> Default for While<C> {
+    fn default() -> While<C> {
+        While { body: None, condition: PhantomData }
+    }
+}
+
+impl<C: Condition> Loop for While<C> {
+    type Item = ();
+    type Stage = C::Stage;
+
+    fn next(&mut self, variables: &mut [Variable<'_>]) -> Option<()> {
+        if let Some(body) = self.body.take() {
+            body.close(variables);
+            return None;
+        }
+        if C::RUN_TIME {
+            self.body = Some(Body::open(&[each(1_i64 << 31)], false, &["trip"], variables).0);
+        }
+        Some(())
+    }
+
+    fn target(&self) -> Option<Scope> {
+        self.body.as_ref().map(|body| body.scope)
+    }
+}
+
+impl<C: Condition> While<C> {
+    /// Whether the Rust of the body runs. At run time it does, after a branch that leaves the loop.
+    #[track_caller]
+    pub fn test(&self, condition: C, variables: &mut [Variable<'_>]) -> bool {
+        match (condition.decide(), &self.body) {
+            (Err(tile), Some(body)) => body.leave_unless(tile, variables),
+            (Ok(holds), _) => return holds,
+            (Err(_), None) => unreachable!("a tile's loop is open while its condition runs"),
+        }
+        true
+    }
+}
+
+/// Refuses to be dropped while its region is open, which is what leaving it by Rust's own means does.
+pub struct Unfinished(pub Location);
+
+impl Unfinished {
+    pub fn finish(mut self) -> Location {
+        let location = std::mem::take(&mut self.0);
+        std::mem::forget(self);
+        location
+    }
+}
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            let message = "control leaves this run-time loop or branch by `return`, or for a loop that is unrolled";
+            let help = "use `break` or `continue` on the innermost `tiles`, `each` or `while`, or `continue` on a grid";
+            refuse(Diagnostic::new(&self.0, message).with_help(help));
+        }
+    }
+}
+
+/// The open body of a run-time loop.
+struct Body {
+    scope: Scope,
+    axes: Vec<Axis>,
+    before: Snapshot,
+    unfinished: Unfinished,
+}
+
+impl Body {
+    #[track_caller]
+    fn open(cuts: &[Cut], parallel: bool, names: &[&str], variables: &mut [Variable<'_>]) -> (Body, Vec<Span>) {
+        with(|recorder| {
+            let before = Snapshot::of(variables);
+            let ranges: Vec<_> = cuts.iter().map(|cut| recorder.range(cut.interval)).collect();
+            if parallel {
+                recorder.open_grid();
+                if ranges.iter().any(|(range, _)| matches!(range, Range::Values(..))) {
+                    recorder.refuse(
+                        "a grid over a range that the kernel computes is not supported yet",
+                        "run the grid over a dimension, and skip work with `if` or a `tiles` range",
+                    );
+                }
+            } else {
+                recorder.open_loop(&before, variables);
+            }
+            let (scope, mut axes) = (recorder.scope(), Vec::new());
+            for (number, (cut, (range, extremes))) in cuts.iter().zip(ranges).enumerate() {
+                let name = match names {
+                    _ if names.len() == cuts.len() => names[number].to_owned(),
+                    _ => format!("{}.{number}", names.first().unwrap_or(&"_")),
+                };
+                axes.push(recorder.add_axis(&name, cut.kind, range, AxisFacts { scope, extremes }));
+            }
+            let spans = axes.iter().map(|axis| Span(recorder.handle(axis.as_u32() as usize))).collect();
+            (Body { scope, axes, before, unfinished: Unfinished(recorder.at.clone()) }, spans)
+        })
+    }
+
+    #[track_caller]
+    fn close(self, variables: &mut [Variable<'_>]) {
+        with(|recorder| {
+            let after = self.before.again(recorder, variables);
+            recorder.at = self.unfinished.finish();
+            let Some(RegionKind::Loop(current)) = recorder.regions.last().map(|region| &region.kind) else {
+                if let Some(((name, _), _)) = self.before.tiles.iter().zip(&after.tiles).find(|(a, b)| a != b) {
+                    recorder.refuse(
+                        format!("this grid assigns to `{name}`, but its iterations run in parallel"),
+                        "use `tiles` for a sequential loop inside a grid, or `atomic_add` on a tensor",
+                    );
+                }
+                return recorder.close_grid(self.axes);
+            };
+            let current = current.clone();
+            let next = recorder.next_values(&current, &after);
+            let body = recorder.close().into_block(next);
+            let mut carried = Vec::new();
+            for (&(_, init), current) in self.before.tiles.iter().zip(current) {
+                let result = recorder.argument(recorder.dtype(current), recorder.shape(current).clone());
+                carried.push(Carried { init: recorder.value(init), current, result });
+            }
+            assign(variables, carried.iter().map(|carried| recorder.tile(carried.result)));
+            recorder.push(Stmt::For { axis: self.axes[0], carried, body });
+        })
+    }
+
+    /// The top of a `while`: leaves when the condition fails, and fails the launch on the last trip.
+    #[track_caller]
+    fn leave_unless(&self, condition: Handle, variables: &[Variable<'_>]) {
+        with(|recorder| {
+            let condition = recorder.scalar_condition(condition, "while");
+            let done = recorder.emit(DType::Bool, Op::Unary(UnaryOp::Not, condition));
+            recorder.break_if(done, self.scope, variables);
+            let trip = recorder.emit(DType::I32, Op::Index(self.axes[0]));
+            let last = recorder.constant(i32::MAX.to_const());
+            let condition = recorder.emit(DType::Bool, Op::Compare(CompareOp::Ne, trip, last));
+            let message = "this loop reached 2^31 trips".into();
+            recorder.push(Stmt::Assert { condition, message, location: recorder.at.clone() });
+        })
+    }
+}
+
+/// Records a `break` or a `continue`, and returns true, if its loop happens at run time.
+#[track_caller]
+pub fn jump(target: Option<Scope>, kind: ExitKind, variables: &mut [Variable<'_>]) -> bool {
+    let Some(target) = target else { return false };
+    with(|recorder| {
+        if recorder.scope() != target {
+            recorder.leave(target, kind, variables);
+        } else if kind == ExitKind::Break {
+            // Only an arm of a branch can leave a loop.
+            let always = recorder.constant(Const::int(DType::Bool, 1));
+            recorder.break_if(always, target, variables);
+        }
+    });
+    true
+}
+
+impl Recorder {
+    fn open_loop(&mut self, before: &Snapshot, variables: &mut [Variable<'_>]) {
+        if self.regions.is_empty() {
+            self.refuse(
+                "this run-time loop is outside any grid",
+                "use `grid` for the outermost loop, or put this one in `for () in grid(()) { .. }`",
+            );
+        }
+        let inits: Vec<Value> = before.tiles.iter().map(|&(_, tile)| self.value(tile)).collect();
+        self.open(RegionKind::Arm);
+        let current: Vec<Value> =
+            inits.into_iter().map(|init| self.argument(self.dtype(init), self.shape(init).clone())).collect();
+        assign(variables, current.iter().map(|&value| self.tile(value)));
+        self.regions.last_mut().expect("it was just opened").kind = RegionKind::Loop(current);
+    }
+
+    fn break_if(&mut self, condition: Value, target: Scope, variables: &[Variable<'_>]) {
+        self.open(RegionKind::Arm);
+        self.leave(target, ExitKind::Break, variables);
+        let arms = [self.close().into_block(Vec::new()), Block::default()];
+        self.push(Stmt::If { condition, arms, results: Vec::new() });
+    }
+
+    /// Ends the innermost region, which is an arm, with a jump.
+    fn leave(&mut self, target: Scope, kind: ExitKind, variables: &[Variable<'_>]) {
+        let innermost = self.regions.iter_mut().rfind(|region| !matches!(region.kind, RegionKind::Arm));
+        let values = match innermost.filter(|region| region.scope == target).map(|region| &mut region.kind) {
+            Some(RegionKind::Loop(current)) => {
+                let current = current.clone();
+                self.next_values(&current, &Snapshot::of(variables))
+            }
+            Some(RegionKind::Grid(continued)) if kind == ExitKind::Continue => {
+                *continued = true;
+                Vec::new()
+            }
+            Some(_) => self.refuse("a grid has no order, so `break` cannot leave it", "`continue` ends one iteration"),
+            None => self.refuse(
+                "`break` and `continue` can only name the innermost run-time loop",
+                "set a `bool` tile, and test it in the outer loop",
+            ),
+        };
+        self.regions.last_mut().expect("an arm is open").exit = Some(Exit { kind, values });
+    }
+
+    /// The variables' tiles, in the shapes that the loop carries.
+    fn next_values(&mut self, current: &[Value], variables: &Snapshot) -> Vec<Value> {
+        let mut next = Vec::new();
+        for (&current, &(name, tile)) in current.iter().zip(&variables.tiles) {
+            let (value, shape) = (self.value(tile), self.shape(current).clone());
+            let gained = self.shape(value) - &shape;
+            if !gained.is_empty() {
+                let (gained, shape) = (self.spell_axes(&gained), self.spell_axes(&shape));
+                self.refuse(
+                    format!("`{name}` has {shape} before this loop, and gains {gained} inside it"),
+                    "reduce over the loop's own axis before assigning, and start the variable with every other one",
+                );
+            }
+            next.push(self.broadcast(value, &shape));
+        }
+        next
+    }
+}

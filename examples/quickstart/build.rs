@@ -1,0 +1,4 @@
+// build.rs
+extern crate tilekiln_build as tilekiln;
+mod src { pub mod kernels; }
+fn main() { tilekiln::compile() }

@@ -74,9 +74,7 @@ impl Growth<'_> {
             let mut grown = false;
             for &axis in axes.iter().rev().filter(|axis| !self.settled.contains(axis)) {
                 let lanes = 1 << self.bits[&axis];
-                let room = |&(set, limit): &(&Axes, u32)| {
-                    !set.contains(&axis) || set.iter().map(|axis| self.bits[axis]).sum::<u32>() < limit.ilog2()
-                };
+                let room = |&(set, limit): &(&Axes, u32)| !set.contains(&axis) || self.bits_of(set) < limit.ilog2();
                 let short = length_bound(self.kernel, axis).is_some_and(|bound| bound <= u64::from(lanes));
                 if lanes < most && !short && limits.iter().all(room) {
                     self.bits.insert(axis, self.bits[&axis] + 1);
@@ -87,6 +85,10 @@ impl Growth<'_> {
                 return;
             }
         }
+    }
+
+    fn bits_of(&self, axes: &Axes) -> u32 {
+        axes.iter().map(|axis| self.bits[axis]).sum()
     }
 
     fn settle(&mut self, axis: Axis, lanes: u32) {
@@ -113,43 +115,51 @@ impl Sizes {
         })
     }
 
-    /// Grows the axes of `products`.
-    fn grow_products(&self, growth: &mut Growth, roles: &Roles, products: &[Factors], shapes: &BTreeSet<Axes>) {
-        let (kernel, fast) = (growth.kernel, self.target.warps && self.variant.dense);
-        let mut limits: Vec<(&Axes, u32)> = shapes.iter().map(|shape| (shape, self.largest())).collect();
-        for dot in products {
-            let depth = match self.target.mma(dot.dtype) {
-                Some(_) if fast && self.target.stages > 1 => 128 / dot.dtype.bytes(),
-                Some(_) => 64 / dot.dtype.bytes(),
-                None => 16,
-            };
-            // An axis that another dot keeps is the width of that dot's result too, and shares registers with this one's.
-            let room = 4096
-                >> dot
-                    .sides
-                    .iter()
-                    .map(|side| side.iter().map(|axis| growth.bits[axis]).sum())
-                    .fold(0, u32::max)
-                    .min(12);
-            let kept = products.iter().flat_map(|other| &other.sides).any(|side| !side.is_disjoint(&dot.contracted));
-            limits.push((&dot.contracted, if kept { depth.clamp(32, 64).min(room.max(16)) } else { depth }));
-            limits.extend(dot.sides.iter().map(|side| (side, if fast && dot.dtype.bytes() <= 4 { 128 } else { 64 })));
-        }
+    /// Settles the rows of dots that are expected to have few, and says whether the variant is a thin one for that.
+    fn settle_few_rows(&self, growth: &mut Growth, roles: &Roles) -> bool {
         let with = |role| roles.of.iter().filter(move |(_, own)| **own == role).map(|(&axis, _)| axis);
         let rows: Vec<Axis> = with(Role::Row).filter(|axis| !growth.settled.contains(axis)).collect();
-        for &axis in &rows {
-            let data = &kernel.axes[axis];
-            let open = data.range.length().filter(|_| length_bound(kernel, axis).is_none());
-            let few = self.variant.thin && rows.len() == 1 && with(Role::Column).next().is_some();
+        let few = self.variant.thin && rows.len() == 1 && with(Role::Column).next().is_some();
+        for axis in rows {
+            let data = &growth.kernel.axes[axis];
+            let open = data.range.length().filter(|_| length_bound(growth.kernel, axis).is_none());
             // An author who takes rows whole expects few of them.
             if data.kind == AxisKind::Whole {
                 growth.settle(axis, FEW_ROWS);
             } else if let Some(length) = open.filter(|_| few) {
                 growth.settle(axis, FEW_ROWS);
                 self.guards.borrow_mut().push(Guard::AtMost(length, FEW_ROWS.into()));
+                return true;
             }
         }
-        let axes: Vec<Axis> = with(Role::Row).chain(with(Role::Column)).chain(with(Role::Contracted)).collect();
+        false
+    }
+
+    /// Grows the axes of `products`.
+    fn grow_products(&self, growth: &mut Growth, roles: &Roles, products: &[Factors], shapes: &BTreeSet<Axes>) {
+        let (thin, fast) = (self.settle_few_rows(growth, roles), self.target.warps && self.variant.dense);
+        let mut limits: Vec<(&Axes, u32)> = shapes.iter().map(|shape| (shape, self.largest())).collect();
+        for dot in products {
+            let (mut side, mut depth) = match self.target.mma(dot.dtype) {
+                // With few rows the time goes into reading the other operand, which takes many workgroups.
+                _ if thin => (32, 256 / dot.dtype.bytes()),
+                Some(_) if fast && self.target.stages > 1 => (128, 128 / dot.dtype.bytes()),
+                Some(_) => (128, 64 / dot.dtype.bytes()),
+                None => (128, 16),
+            };
+            if !fast || dot.dtype.bytes() > 4 {
+                side = side.min(64);
+            }
+            // An axis that another dot keeps is the width of that dot's result, which shares registers with this one's.
+            if products.iter().flat_map(|other| &other.sides).any(|side| !side.is_disjoint(&dot.contracted)) {
+                let settled = dot.sides.iter().map(|side| growth.bits_of(side)).fold(0, u32::max);
+                depth = depth.clamp(32, 64).min(4096 >> settled.min(8));
+            }
+            limits.push((&dot.contracted, depth));
+            limits.extend(dot.sides.iter().map(|axes| (axes, side)));
+        }
+        let mut axes: Vec<Axis> = roles.of.keys().copied().filter(|axis| roles.of[axis] >= Role::Row).collect();
+        axes.sort_by_key(|axis| roles.of[axis]);
         growth.grow(&axes, u32::MAX, &limits);
         growth.settled.extend(axes);
     }

@@ -16,16 +16,10 @@ fn may_leave(stmt: &Stmt) -> bool {
 
 impl Lowering<'_> {
     /// `yields` and `carries` are the variables that take the values of the block's exit.
-    pub(super) fn block(&mut self, block: &Block, yields: &[Tile], carries: &[Tile]) {
+    pub(super) fn block(&mut self, block: &Block, yields: &[Option<Tile>], carries: &[Option<Tile>]) {
         for stmt in &block.stmts {
             match stmt {
-                Stmt::Let(value) => {
-                    // A stream has staged its value already.
-                    if !self.staged.contains_key(value) {
-                        self.compute(*value);
-                    }
-                    self.provide(*value);
-                }
+                Stmt::Let(value) => self.define(*value),
                 Stmt::Store { kind, tensor, index, value, .. } => self.store(*kind, *tensor, index, *value),
                 Stmt::For { axis, carried, body } => self.repeat(*axis, carried, body),
                 Stmt::If { condition, arms, results } => self.branch(*condition, arms, results, carries),
@@ -42,13 +36,36 @@ impl Lowering<'_> {
         }
     }
 
+    fn define(&mut self, value: Value) {
+        match self.deferred.iter().find(|deferred| deferred.term == value || deferred.next == value) {
+            Some(deferred) if deferred.term == value => self.add_term(&deferred.clone()),
+            Some(_) => {}
+            None => {
+                // A stream has staged its value already.
+                if !self.staged.contains_key(&value) {
+                    self.compute(value);
+                }
+                self.provide(value);
+            }
+        }
+    }
+
     fn repeat(&mut self, axis: Axis, carried: &[Carried], body: &Block) {
-        let variables: Vec<Tile> = carried.iter().map(|carried| self.variables(carried.current)).collect();
+        let (stmts, outer) = (body.walk(), self.deferred.len());
+        let steady = !stmts.iter().any(|stmt| may_leave(stmt));
+        let deferred = if steady { self.defer(carried, body) } else { Vec::new() };
+        // A deferred fold has variables of its own, and none here.
+        let variables = carried.iter().map(|carried| {
+            let plain = deferred.iter().all(|deferred| deferred.carried != *carried);
+            plain.then(|| self.variables(carried.current))
+        });
+        let variables: Vec<Option<Tile>> = variables.collect();
+        let plain =
+            || carried.iter().zip(&variables).filter_map(|(carried, variables)| Some((carried, variables.as_ref()?)));
+        self.deferred.extend(deferred);
         self.assign(&variables, &carried.iter().map(|carried| carried.init).collect::<Vec<_>>());
         let (full, trips) = self.trips(axis);
         let (trips, zero) = (self.b.agreed(trips), self.b.like(trips, 0));
-        let stmts = body.walk();
-        let steady = !stmts.iter().any(|stmt| may_leave(stmt));
         let inside = stmts.iter().flat_map(|stmt| stmt.results()).chain(carried.iter().map(|carried| carried.current));
         let inside: BTreeSet<Value> = inside.collect();
         let pipeline = steady.then(|| self.start_streams(axis, body, &inside, trips)).flatten();
@@ -65,13 +82,14 @@ impl Lowering<'_> {
             pipeline.iter().for_each(|pipeline| self.advance_streams(pipeline, trip));
             self.enter_span(axis, trip, None);
             self.spans.entry(axis).and_modify(|span| span.live = span.live.filter(|_| !full));
-            carried.iter().zip(&variables).for_each(|(carried, variables)| self.bind(carried.current, variables));
+            plain().for_each(|(carried, variables)| self.bind(carried.current, variables));
             self.block(body, &variables, &variables);
             self.depth -= 1;
             self.b.close_loop();
         }
         pipeline.iter().for_each(|pipeline| self.finish_streams(pipeline));
-        carried.iter().zip(&variables).for_each(|(carried, variables)| self.bind(carried.result, variables));
+        plain().for_each(|(carried, variables)| self.bind(carried.result, variables));
+        self.deferred.split_off(outer).iter().for_each(|deferred| self.finish_fold(deferred));
     }
 
     /// Whether a ragged last span gets code of its own, so that the others need no masks. That pays where masks would
@@ -86,8 +104,8 @@ impl Lowering<'_> {
             && values.iter().any(|value| matches!(self.plan.methods.get(value), Some(Method::Cores(_))))
     }
 
-    fn branch(&mut self, condition: Value, arms: &[Block; 2], results: &[Value], carries: &[Tile]) {
-        let variables: Vec<Tile> = results.iter().map(|&result| self.variables(result)).collect();
+    fn branch(&mut self, condition: Value, arms: &[Block; 2], results: &[Value], carries: &[Option<Tile>]) {
+        let variables: Vec<Option<Tile>> = results.iter().map(|&result| Some(self.variables(result))).collect();
         let condition = self.scalar(condition);
         let condition = self.b.agreed(condition);
         self.depth += 1;
@@ -98,7 +116,7 @@ impl Lowering<'_> {
         });
         self.depth -= 1;
         self.b.push(Inst::If(condition, arms));
-        results.iter().zip(&variables).for_each(|(&result, variables)| self.bind(result, variables));
+        results.iter().zip(variables.iter().flatten()).for_each(|(&result, variables)| self.bind(result, variables));
     }
 
     fn assert(&mut self, condition: Value, message: String) {
@@ -121,16 +139,22 @@ impl Lowering<'_> {
         Tile { dtype, layout, bits, regs }
     }
 
-    fn assign(&mut self, variables: &[Tile], values: &[Value]) {
+    fn assign(&mut self, variables: &[Option<Tile>], values: &[Value]) {
         for (variables, &value) in variables.iter().zip(values) {
+            let Some(variables) = variables else { continue };
             let regs = self.operand(value, &variables.layout, &variables.bits);
             variables.regs.iter().zip(regs).for_each(|(&variable, reg)| self.b.set(variable, reg));
         }
     }
 
+    /// What variables hold now.
+    pub(super) fn snapshot(&mut self, variables: &Tile) -> Tile {
+        Tile { regs: variables.regs.iter().map(|&variable| self.b.get(variable)).collect(), ..variables.clone() }
+    }
+
     fn bind(&mut self, value: Value, variables: &Tile) {
-        let regs = variables.regs.iter().map(|&variable| self.b.get(variable)).collect();
-        self.tiles.insert(value, vec![Tile { regs, ..variables.clone() }]);
+        let tile = self.snapshot(variables);
+        self.tiles.insert(value, vec![tile]);
         self.provide(value);
     }
 }

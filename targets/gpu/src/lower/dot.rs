@@ -43,11 +43,18 @@ impl Lowering<'_> {
         }
     }
 
-    fn dot_directly(&mut self, acc: Tile, operands: [Value; 2], axes: &Axes, layout: &Layout) -> Vec<Reg> {
+    /// Adds to `partial` the products that each thread has in its layout.
+    pub(super) fn add_products(&mut self, partial: &mut Tile, operands: [Value; 2], axes: &Axes) {
+        let layout = &partial.layout;
         let factors = operands.map(|operand| self.fetch(operand, &layout.project(&self.kernel.values[operand].axes)));
+        let depth = layout.registers(bits_of(self.kernel, axes));
+        self.accumulate(partial, factors, &depth);
+    }
+
+    fn dot_directly(&mut self, acc: Tile, operands: [Value; 2], axes: &Axes, layout: &Layout) -> Vec<Reg> {
         let regs = vec![self.b.like(acc.regs[0], 0); acc.regs.len()];
         let mut partial = Tile { layout: layout.clone(), regs, ..acc.clone() };
-        self.accumulate(&mut partial, factors, &layout.registers(bits_of(self.kernel, axes)));
+        self.add_products(&mut partial, operands, axes);
         let sum = self.reduce(partial, BinaryOp::Add, axes).arranged(&acc.bits);
         acc.regs.iter().zip(sum).map(|(&before, sum)| self.b.binary(BinaryOp::Add, acc.dtype, before, sum)).collect()
     }

@@ -22,21 +22,26 @@ pub struct Vectors {
 }
 
 impl Lowering<'_> {
-    pub(super) fn load(&mut self, value: Value, layout: &Layout, bits: &[Bit]) -> Vec<Reg> {
+    /// The accesses of a load, and the words that they give.
+    pub(super) fn load_words(&mut self, value: Value, layout: &Layout) -> (Vectors, Vec<Reg>) {
         let data = &self.kernel.values[value];
-        let ir::Op::Load { tensor, index, fill } = &data.op else { unreachable!("only a load is loaded") };
+        let ir::Op::Load { tensor, index, .. } = &data.op else { unreachable!("only a load is loaded") };
         let vectors = self.vectors(*tensor, index, &data.axes, layout, true);
         if self.written.contains(tensor) {
             self.touch(*tensor, index, layout, false);
         }
         let constant = self.kernel.interface.tensors[*tensor].access == Access::Read;
-        let (bytes, count) = (data.dtype.bytes(), 1 << vectors.covered);
-        let mut regs = Vec::new();
-        for (&place, &when) in vectors.places.iter().zip(&vectors.when) {
-            let words = self.b.load(place, bytes * count, when, constant);
-            regs.extend(self.b.unpack(&words, data.dtype, bytes, count));
-        }
-        if let Some(fill) = fill {
+        let (bytes, accesses) = (data.dtype.bytes() << vectors.covered, vectors.places.iter().zip(&vectors.when));
+        let words = accesses.flat_map(|(&place, &when)| self.b.load(place, bytes, when, constant)).collect();
+        (vectors, words)
+    }
+
+    pub(super) fn load(&mut self, value: Value, layout: &Layout, bits: &[Bit]) -> Vec<Reg> {
+        let (data, (vectors, words)) = (&self.kernel.values[value], self.load_words(value, layout));
+        let accesses = words.chunks(words.len() / vectors.places.len());
+        let unpack = |words| self.b.unpack(words, data.dtype, data.dtype.bytes(), 1 << vectors.covered);
+        let mut regs: Vec<Reg> = accesses.flat_map(unpack).collect();
+        if let ir::Op::Load { fill: Some(fill), .. } = &data.op {
             let mut fills = self.operand(*fill, layout, &vectors.bits);
             let zero = self.b.like(regs[0], 0);
             for &axis in &data.axes {
@@ -143,14 +148,16 @@ impl Lowering<'_> {
             self.guard(Guard::Near(tensor));
         }
         // Each of these has a register for each vector.
-        let mut terms: Vec<Vec<Reg>> = Vec::new();
+        let (mut terms, mut steps): (Vec<Vec<Reg>>, Vec<Vec<Reg>>) = (Vec::new(), Vec::new());
         let mut conditions: Vec<Vec<Reg>> = shape.iter().map(|&axis| self.live(axis, layout, outer)).collect();
         let unit = !within.is_empty() || (run.is_some() && self.plan.variant.dense && self.b.target.warps);
         for (dimension, (&coord, extent)) in index.iter().zip(&data.shape).enumerate() {
             let stride = self.stride(tensor, dimension, unit);
             let positions = match coord {
                 Coord::Axis(axis) => {
-                    terms.extend(self.axis_terms(axis, stride, layout, outer));
+                    let [span, thread, registers] = self.axis_terms(axis, stride, layout, outer);
+                    terms.extend([span, thread]);
+                    steps.push(registers);
                     match &kernel.axes[axis].range {
                         Range::Sizes(Size::Const(0..), end) if is_within(end, extent) => {
                             // An `each` axis is in no shape, but a stream runs ahead of its end too.
@@ -179,7 +186,9 @@ impl Lowering<'_> {
         let (mut places, mut when) = (Vec::new(), Vec::new());
         for vector in 0..1 << outer.len() {
             let column = |rows: &[Vec<Reg>]| rows.iter().map(|row| row[vector]).collect::<Vec<_>>();
-            let offset = self.b.combine(Op::Add, zero, &mut column(&terms));
+            // The steps come last, since all threads share them. Sums with a thread's part would each take a register.
+            let [first, step] = [&terms, &steps].map(|rows| self.b.combine(Op::Add, zero, &mut column(rows)));
+            let offset = self.b.add(first, step);
             places.push(self.place(Word::Address(tensor), offset, data.dtype.bytes()));
             when.push(self.b.combine(Op::And, always, &mut column(&conditions)));
         }
@@ -199,19 +208,16 @@ impl Lowering<'_> {
         }
     }
 
-    /// An axis' part of the offsets, as the span's and the lanes'. Only the first changes in a loop.
-    fn axis_terms(&mut self, axis: Axis, stride: Reg, layout: &Layout, bits: &[Bit]) -> [Vec<Reg>; 2] {
+    /// An axis' part of the offsets, as the span's, the thread's and the register's.
+    fn axis_terms(&mut self, axis: Axis, stride: Reg, layout: &Layout, bits: &[Bit]) -> [Vec<Reg>; 3] {
         let (start, (first, distances), width) =
             (self.span(axis).start, self.lanes(axis, layout, bits), self.b.width(stride));
         let [start, first] = [(start, true), (first, false)].map(|(reg, signed)| {
             let reg = self.b.resize(reg, signed, width);
             self.b.mul(reg, stride)
         });
-        let lanes = self.per_lane(&distances, |this, distance| {
-            let further = this.b.with(Op::Mul, stride, distance.into());
-            this.b.add(first, further)
-        });
-        [vec![start; lanes.len()], lanes]
+        let steps = self.per_lane(&distances, |this, distance| this.b.with(Op::Mul, stride, distance.into()));
+        [vec![start; steps.len()], vec![first; steps.len()], steps]
     }
 
     fn positions(&mut self, axis: Axis, layout: &Layout, bits: &[Bit]) -> Vec<Reg> {

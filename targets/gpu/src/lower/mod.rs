@@ -3,6 +3,7 @@
 mod arithmetic;
 mod axes;
 mod control;
+mod defer;
 mod dot;
 mod global;
 mod math;
@@ -14,6 +15,7 @@ mod tile;
 use std::collections::{BTreeMap, BTreeSet};
 
 use axes::Span;
+use defer::Deferred;
 use rustc_hash::FxHashMap;
 use shared::Staged;
 use tile::Tile;
@@ -49,6 +51,7 @@ pub fn lower(plan: &Plan, grid: &Grid, findings: &mut Findings) -> (Program, Siz
         spans: BTreeMap::new(),
         tiles: Default::default(),
         staged: Default::default(),
+        deferred: Vec::new(),
         depth: 0,
     };
     let groups = lowering.enter_grid(grid);
@@ -71,6 +74,8 @@ struct Lowering<'a> {
     /// Each value in registers, in the layouts that it has so far.
     tiles: FxHashMap<Value, Vec<Tile>>,
     staged: FxHashMap<Value, Staged>,
+    /// The deferred folds of the open loops.
+    deferred: Vec<Deferred>,
     /// How deep the current block of the tile IR is nested.
     depth: usize,
 }

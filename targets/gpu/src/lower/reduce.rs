@@ -12,13 +12,8 @@ const BITS_A_TRIP: usize = 3;
 
 impl Lowering<'_> {
     pub(super) fn reduce(&mut self, mut tile: Tile, op: BinaryOp, axes: &Axes) -> Tile {
-        if tile.dtype == DType::F32 && matches!(op, BinaryOp::Max | BinaryOp::Min) && !self.b.target.is_at_least(80) {
-            tile = self.extremes(tile, op, axes);
-        }
         loop {
-            while let Some(&bit) = tile.bits.iter().find(|bit| axes.contains(&bit.axis)) {
-                tile = self.merge(op, tile.halves(bit));
-            }
+            tile = self.fold_registers(tile, op, axes);
             let spread: Vec<Bit> =
                 tile.layout.0.iter().flatten().copied().filter(|bit| axes.contains(&bit.axis)).collect();
             let Some(&lowest) = spread.first() else { return tile };
@@ -31,6 +26,17 @@ impl Lowering<'_> {
                 }
             };
         }
+    }
+
+    /// Folds away the bits of `axes` that number registers.
+    pub(super) fn fold_registers(&mut self, mut tile: Tile, op: BinaryOp, axes: &Axes) -> Tile {
+        if tile.dtype == DType::F32 && matches!(op, BinaryOp::Max | BinaryOp::Min) && !self.b.target.is_at_least(80) {
+            tile = self.extremes(tile, op, axes);
+        }
+        while let Some(&bit) = tile.bits.iter().find(|bit| axes.contains(&bit.axis)) {
+            tile = self.merge(op, tile.halves(bit));
+        }
+        tile
     }
 
     /// Folds registers with an instruction that drops NaN, and looks for one apart, two elements at a time.

@@ -14,6 +14,9 @@ use crate::plan::{How, Need};
 use crate::simt::{Inst, Op, Reg, Width};
 use crate::swizzle::{Party, Swizzle};
 
+/// The most registers that a thread gives to loads in transit. More would be spilled.
+const MOST_HELD: u32 = 32;
+
 /// The streams of one loop.
 pub struct Pipeline {
     axis: Axis,
@@ -26,9 +29,22 @@ pub struct Pipeline {
 /// Where the loads are until their iteration.
 enum Transit {
     /// Each load with the first buffer of its ring, and variables for the buffer to read next and to fill next.
-    Rings { stages: u32, rings: Vec<(Value, Staged)>, slots: [Reg; 2] },
-    /// Each load with the bits that number its elements, and variables for their words.
-    Registers(Vec<(Value, Vec<Bit>, Vec<Reg>)>),
+    Rings {
+        stages: u32,
+        rings: Vec<(Value, Staged)>,
+        slots: [Reg; 2],
+    },
+    Registers(Vec<Held>),
+}
+
+/// A load that waits in variables, as the words that memory gave. Touching those early would wait for them.
+struct Held {
+    value: Value,
+    /// The bits that number its elements.
+    bits: Vec<Bit>,
+    /// The elements of one access.
+    count: u32,
+    variables: Vec<Reg>,
 }
 
 impl Lowering<'_> {
@@ -51,7 +67,13 @@ impl Lowering<'_> {
         }
         let stage: u32 = streams.iter().map(|(value, _)| self.bytes(*value)).sum();
         let room = self.b.target.shared.saturating_sub(self.resident(inside));
-        let stages = room.checked_div(stage)?.min(self.b.target.stages);
+        // Narrower copies would leave shared memory in an order that is slow to read.
+        let wide = streams.iter().all(|(value, vector)| self.kernel.values[*value].dtype.bytes() << vector.len() >= 8);
+        let stages = room.checked_div(stage)?.min(if wide { self.b.target.stages } else { 1 });
+        let words = streams.iter().map(|(value, vector)| self.held_words(*value, vector)).sum::<u32>();
+        if stages < 2 && words > MOST_HELD {
+            return None;
+        }
         let transit = if stages > 1 { self.rings(streams, stages) } else { self.registers(streams) };
         let coordinates = lets.into_iter().filter(|value| coordinates.contains(value)).collect();
         let pipeline = Pipeline { axis, trips, coordinates, transit };
@@ -88,10 +110,21 @@ impl Lowering<'_> {
     fn registers(&mut self, streams: Vec<(Value, Vec<Bit>)>) -> Transit {
         let streams = streams.into_iter().map(|(value, vector)| {
             let bits = leading(&vector, &self.register_bits(value, &self.plan.sources[&value][0]));
-            let words = (self.kernel.values[value].dtype.bytes() << bits.len()) / 4;
-            (value, bits, (0..words).map(|_| self.b.variable(Width::B32)).collect())
+            let words = self.held_words(value, &vector);
+            Held {
+                value,
+                bits,
+                count: 1 << vector.len(),
+                variables: (0..words).map(|_| self.b.variable(Width::B32)).collect(),
+            }
         });
         Transit::Registers(streams.collect())
+    }
+
+    /// The registers in which a thread would hold a load.
+    fn held_words(&self, value: Value, vector: &[Bit]) -> u32 {
+        let accesses = self.register_bits(value, &self.plan.sources[&value][0]).len() - vector.len();
+        (self.kernel.values[value].dtype.bytes() << vector.len()).div_ceil(4) << accesses
     }
 
     /// Begins iteration `trip`: stages its loads, and starts later ones.
@@ -114,10 +147,11 @@ impl Lowering<'_> {
                 }
             }
             Transit::Registers(streams) => {
-                for (value, bits, variables) in streams {
+                for Held { value, bits, count, variables } in streams {
                     let (dtype, layout) = (self.kernel.values[*value].dtype, self.plan.sources[value][0].clone());
                     let words: Vec<Reg> = variables.iter().map(|&variable| self.b.get(variable)).collect();
-                    let regs = self.b.unpack(&words, dtype, dtype.bytes(), 1 << bits.len());
+                    let accesses = words.chunks((dtype.bytes() * count).div_ceil(4) as usize);
+                    let regs = accesses.flat_map(|words| self.b.unpack(words, dtype, dtype.bytes(), *count)).collect();
                     self.tiles.insert(*value, vec![Tile { dtype, layout, bits: bits.clone(), regs }]);
                     self.stage(*value);
                 }
@@ -152,9 +186,8 @@ impl Lowering<'_> {
                 self.b.push(Inst::Commit);
             }
             Transit::Registers(streams) => {
-                for (value, bits, variables) in streams {
-                    let regs = self.load(*value, &self.plan.sources[value][0], bits);
-                    let words = self.b.pack(&regs, self.kernel.values[*value].dtype.bytes());
+                for Held { value, variables, .. } in streams {
+                    let words = self.load_words(*value, &self.plan.sources[value][0]).1;
                     variables.iter().zip(words).for_each(|(&variable, word)| self.b.set(variable, word));
                 }
             }
@@ -173,15 +206,12 @@ impl Lowering<'_> {
         }
     }
 
-    /// The bits in a vector of a load that is only read from shared memory, and that moves in whole words.
+    /// The bits in a vector of a load that is only read from shared memory.
     fn stream_vector(&self, value: Value) -> Option<Vec<Bit>> {
-        let data = &self.kernel.values[value];
-        let ir::Op::Load { tensor, index, fill: None } = &data.op else { return None };
-        let run = self.plan.run(*tensor, index).filter(|run| data.dtype.bytes() << run.bits >= 4)?;
+        let ir::Op::Load { tensor, index, fill: None } = &self.kernel.values[value].op else { return None };
         let staged_only = self.plan.needs.get(&value)?.iter().all(|need| need.how != How::Direct);
-        let fast = self.b.target.warps && self.plan.variant.dense;
-        (fast && staged_only && !self.written.contains(tensor))
-            .then(|| bits_of(self.kernel, [&run.axis])[..run.bits].to_vec())
+        let vector = self.plan.run(*tensor, index).map(|run| bits_of(self.kernel, [&run.axis])[..run.bits].to_vec());
+        (self.b.target.warps && staged_only && !self.written.contains(tensor)).then(|| vector.unwrap_or_default())
     }
 
     /// The values of the loop that a load's coordinates need, if they follow from the iteration's number alone.

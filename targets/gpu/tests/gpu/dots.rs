@@ -91,9 +91,22 @@ fn a_stream_may_compute_its_coordinates_and_count_single_steps() {
     check(text, &[&[20, 152, 5, 40], &[20, 32, 1, 8]], 1e-5);
 }
 
+#[test]
+fn threads_meet_only_after_a_loop_that_accumulates() {
+    let text = "kernel matvec(w: &f16[N, K], x: &f16[K], y: &mut f32[N], most: &mut f16[N]) {
+      grid n = span(N) {
+        %w = load w[n, K]; %x = load x[K]; %y = dot %w, %x over K; store y[n] = %y
+        %most = reduce max %w over K; store most[n] = %most
+      }
+    }";
+    check(text, &[&[3, 2504], &[2, 7], &[2, 0]], 1e-4);
+    let code = main_loop(text, Arch::Sm80);
+    assert!(code.contains("fma") && !code.contains("shfl") && !code.contains("bar.sync"));
+}
+
 /// The lines of the loop of the `main` variant.
-fn main_loop(name: &str, arch: Arch) -> String {
-    let artifacts = tilekiln_gpu::compile(&parse(&fixture(name)).1, arch).unwrap();
+fn main_loop(text: &str, arch: Arch) -> String {
+    let artifacts = tilekiln_gpu::compile(&parse(text).1, arch).unwrap();
     let main = artifacts.iter().find(|artifact| artifact.variant == "main").unwrap();
     let Code::Ptx { grids, .. } = &main.code else { panic!("{arch} is not PTX") };
     grids[0].source.split("$loop").nth(1).unwrap().to_owned()
@@ -102,10 +115,10 @@ fn main_loop(name: &str, arch: Arch) -> String {
 #[test]
 fn main_loops_have_one_barrier_and_scores_stay_in_registers() {
     for name in ["matmul_f16", "attention_f16"] {
-        let code = main_loop(name, Arch::Sm80);
+        let code = main_loop(&fixture(name), Arch::Sm80);
         assert_eq!(code.matches("bar.sync").count(), 1, "{name}");
         assert!(["cp.async.cg", "ldmatrix", "mma.sync"].iter().all(|wanted| code.contains(wanted)), "{name}");
         assert!(!code.contains("st.shared") && !code.contains("ld.shared"), "{name}");
     }
-    assert_eq!(main_loop("matmul_f16", Arch::Sm75).matches("bar.sync").count(), 2);
+    assert_eq!(main_loop(&fixture("matmul_f16"), Arch::Sm75).matches("bar.sync").count(), 2);
 }

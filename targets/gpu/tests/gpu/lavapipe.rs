@@ -1,10 +1,10 @@
 //! Runs a WGSL artifact through wgpu, within WebGPU's default limits.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 
 use pollster::block_on;
-use tilekiln_bundle::{Code, Word};
+use tilekiln_bundle::{Code, GpuGrid, Word};
 use tilekiln_ir::{Access, Interface};
 use tilekiln_ptx_report::{Host, Outcome};
 use wgpu::util::{BufferInitDescriptor, DeviceExt};
@@ -14,6 +14,9 @@ static GPU: LazyLock<(wgpu::Device, wgpu::Queue)> = LazyLock::new(|| {
     let adapter = block_on(wgpu::Instance::default().request_adapter(&Default::default())).unwrap();
     block_on(adapter.request_device(&Default::default())).unwrap()
 });
+
+/// The pipeline of each shader so far. Making one takes far longer than running it.
+static PIPELINES: Mutex<BTreeMap<String, wgpu::ComputePipeline>> = Mutex::new(BTreeMap::new());
 
 /// Tensors start this many bytes into their bindings, so that address words matter.
 const LEAD: usize = 16;
@@ -35,6 +38,23 @@ fn read(from: &wgpu::Buffer) -> Vec<u8> {
     device.poll(wgpu::PollType::wait_indefinitely()).unwrap();
     receiver.recv().unwrap().unwrap();
     staging.get_mapped_range(..).unwrap().to_vec()
+}
+
+fn pipeline(grid: &GpuGrid, entries: &[wgpu::BindGroupLayoutEntry]) -> wgpu::ComputePipeline {
+    let (device, source) = (&GPU.0, wgpu::ShaderSource::Wgsl(grid.source.as_str().into()));
+    let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries });
+    let groups =
+        wgpu::PipelineLayoutDescriptor { label: None, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
+    let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label: None,
+        layout: Some(&device.create_pipeline_layout(&groups)),
+        module: &device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source }),
+        entry_point: Some(&grid.entry),
+        compilation_options: Default::default(),
+        cache: None,
+    });
+    PIPELINES.lock().unwrap().insert(grid.source.clone(), pipeline.clone());
+    pipeline
 }
 
 pub fn run(host: Host, interface: &Interface) -> Outcome {
@@ -68,21 +88,10 @@ pub fn run(host: Host, interface: &Interface) -> Outcome {
             (layout, wgpu::BindGroupEntry { binding, resource: buffer.as_entire_binding() })
         });
         let (layouts, entries): (Vec<_>, Vec<_>) = entries.unzip();
-        let layout =
-            device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &layouts });
-        let groups =
-            wgpu::PipelineLayoutDescriptor { label: None, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
-        let source = wgpu::ShaderSource::Wgsl(grid.source.as_str().into());
-        let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-            label: None,
-            layout: Some(&device.create_pipeline_layout(&groups)),
-            module: &device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source }),
-            entry_point: Some(&grid.entry),
-            compilation_options: Default::default(),
-            cache: None,
-        });
-        let group =
-            device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout: &layout, entries: &entries });
+        let known = PIPELINES.lock().unwrap().get(&grid.source).cloned();
+        let pipeline = known.unwrap_or_else(|| pipeline(grid, &layouts));
+        let layout = &pipeline.get_bind_group_layout(0);
+        let group = device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries });
         let mut encoder = device.create_command_encoder(&Default::default());
         let mut pass = encoder.begin_compute_pass(&Default::default());
         pass.set_pipeline(&pipeline);

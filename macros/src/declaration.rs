@@ -48,7 +48,11 @@ pub enum Extent {
 /// Parses the item under an attribute.
 pub fn function(item: TokenStream, attribute: &str) -> Result<ItemFn> {
     match syn::parse2(item)? {
-        syn::Item::Fn(function) => Ok(function),
+        syn::Item::Fn(mut function) => {
+            // The body moves into another function, so what applied to it from inside now applies from outside.
+            function.attrs.iter_mut().for_each(|attribute| attribute.style = syn::AttrStyle::Outer);
+            Ok(function)
+        }
         other => refuse(other, format!("`#[{attribute}]` belongs on a function with a body")),
     }
 }

@@ -10,7 +10,7 @@ mod scopes;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use proc_macro::TokenStream;
-use quote::{ToTokens, quote};
+use quote::quote;
 
 /// Makes a function a kernel.
 ///
@@ -35,9 +35,8 @@ pub fn helper(attribute: TokenStream, item: TokenStream) -> TokenStream {
         }
         let mut function = declaration::function(item.into(), "helper")?;
         let (lints, body) = (rewrite::lints(), rewrite::body(&function.sig, &mut function.block));
-        function.attrs.push(syn::parse_quote!(#lints));
-        function.block.stmts = vec![syn::Stmt::Expr(syn::Expr::Verbatim(body), None)];
-        Ok(function.into_token_stream())
+        let syn::ItemFn { attrs, vis, sig, .. } = function;
+        Ok(quote!(#(#attrs)* #lints #vis #sig { #body }))
     };
     expand().unwrap_or_else(syn::Error::into_compile_error).into()
 }

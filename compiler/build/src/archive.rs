@@ -73,7 +73,7 @@ impl Platform {
         match self.format {
             // Without this note, a linker makes the stack executable.
             BinaryFormat::Elf => {
-                drop(object.add_section(Vec::new(), b".note.GNU-stack".to_vec(), SectionKind::Metadata))
+                object.add_section(Vec::new(), b".note.GNU-stack".to_vec(), SectionKind::Metadata);
             }
             BinaryFormat::MachO => {
                 let mut version = MachOBuildVersion::default();

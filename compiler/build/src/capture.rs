@@ -3,7 +3,7 @@
 use tilekiln_ir::{Diagnostic, Kernel, Location};
 use tilekiln_lang::{Definition, Instance};
 
-use crate::__private::Registered;
+use crate::__private::TILEKILN_KERNELS;
 use crate::failure::{Failure, catch};
 
 const MAX_DIMENSION: i64 = 1 << 40;
@@ -38,7 +38,7 @@ fn location(definition: &Definition) -> Location {
 }
 
 fn definitions() -> Vec<&'static Definition> {
-    let mut definitions: Vec<_> = inventory::iter::<Registered>().map(|registered| &registered.0).collect();
+    let mut definitions: Vec<_> = TILEKILN_KERNELS.iter().collect();
     definitions.sort_by_key(|definition| (definition.location, definition.module, definition.name));
     definitions
 }

@@ -98,7 +98,7 @@ impl Builder {
 /// What the output of `#[kernel]` uses. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
-    pub use inventory::submit;
+    pub use linkme;
     pub use tilekiln_lang::__private::*;
 
     pub use crate::__site as site;
@@ -110,9 +110,9 @@ pub mod __private {
     /// build.rs has no compiled code to point to.
     pub type Site = ();
 
-    /// A kernel that build.rs includes.
-    pub struct Registered(pub Definition);
-    inventory::collect!(Registered);
+    /// The kernels that build.rs includes, gathered by the linker.
+    #[linkme::distributed_slice]
+    pub static TILEKILN_KERNELS: [Definition];
 }
 
 /// Registers a kernel.
@@ -120,19 +120,15 @@ pub mod __private {
 #[macro_export]
 macro_rules! __site {
     ($name:literal, $library:literal, $symbol:expr, $location:expr, $instances:tt) => {{
-        // inventory names operating systems that older compilers do not know.
-        #[allow(unexpected_cfgs)]
-        const _: () = {
-            $crate::__private::submit! {
-                $crate::__private::Registered($crate::__private::Definition {
-                    name: $name,
-                    module: ::core::module_path!(),
-                    library: $library,
-                    symbol: $symbol,
-                    location: $location,
-                    instances: &$instances,
-                })
-            }
+        #[$crate::__private::linkme::distributed_slice($crate::__private::TILEKILN_KERNELS)]
+        #[linkme(crate = $crate::__private::linkme)]
+        static DEFINITION: $crate::__private::Definition = $crate::__private::Definition {
+            name: $name,
+            module: ::core::module_path!(),
+            library: $library,
+            symbol: $symbol,
+            location: $location,
+            instances: &$instances,
         };
     }};
 }

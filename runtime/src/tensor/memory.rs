@@ -66,3 +66,13 @@ impl<'a> Operand<'a> {
         }
     }
 }
+
+/// Safe code cannot make such arguments, so no launch can test this.
+#[test]
+fn operands_overlap_where_their_bytes_meet() {
+    let [four, none] = [4, 0].map(|length| Layout::dense(tilekiln_ir::DType::F32, &[length]).unwrap());
+    let at = |address, layout| Operand { memory: Memory::Borrowed(address), layout };
+    let meets = |address, layout| at(100, &four).overlaps(&at(address, layout));
+    assert_eq!([84, 88, 100, 112, 116].map(|address| meets(address, &four)), [false, true, true, true, false]);
+    assert!(!meets(104, &none));
+}

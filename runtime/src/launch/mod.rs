@@ -46,7 +46,7 @@ impl Launcher {
         Launcher { program: OnceLock::new() }
     }
 
-    /// Launches the kernel at `path`, which may start with its crate's name.
+    /// Launches the kernel at `path` in its crate.
     ///
     /// # Safety
     ///
@@ -62,9 +62,11 @@ impl Launcher {
         record::clear();
         // SAFETY: the caller vouches for the record.
         let program = self.program.get_or_init(|| unsafe { Program::load(embedded, path) });
-        let program = program.as_ref().map_err(|error| error.clone().within(format_args!("kernel `{path}`")))?;
-        reusing(&FRAME, |frame| launch(program, args, frame))
-            .map_err(|error| error.within(format_args!("kernel `{}`", program.path)))
+        let launched = match program {
+            Ok(program) => reusing(&FRAME, |frame| launch(program, args, frame)),
+            Err(error) => Err(error.clone()),
+        };
+        launched.map_err(|error| error.within(format_args!("kernel `{path}`")))
     }
 }
 

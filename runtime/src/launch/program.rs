@@ -1,7 +1,6 @@
 //! A kernel from an embedded bundle, with the tables that make its launches quick.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
 
 use tilekiln_bundle::{self as bundle, Bundle, Code, CpuEntry, Embedded};
 use tilekiln_ir::{Param, TensorData};
@@ -11,7 +10,6 @@ use crate::error::error;
 
 /// One `#[kernel]` function.
 pub(super) struct Program {
-    pub path: &'static str,
     pub instances: Vec<Instance>,
 }
 
@@ -39,32 +37,36 @@ pub(crate) struct TensorParam {
     pub data: &'static TensorData,
 }
 
-/// A decoded bundle, which all its kernels share.
-struct Linked {
-    bundle: Bundle,
-    entries: BTreeMap<String, CpuEntry>,
-}
-
 impl Program {
+    /// Decodes the bundle, and keeps it for good.
+    ///
     /// # Safety
     ///
     /// The record's pointers are valid for its lengths.
-    pub unsafe fn load(embedded: &'static Embedded, path: &str) -> Result<Program> {
+    pub unsafe fn load(embedded: &Embedded, path: &str) -> Result<Program> {
         // SAFETY: the caller vouches for the record.
-        let linked = unsafe { link(embedded)? };
-        let find = |path: &str| linked.bundle.kernels.iter().find(|kernel| kernel.path == path);
-        let Some(kernel) =
-            path.split_once("::").and_then(|(_, within_crate)| find(within_crate)).or_else(|| find(path))
-        else {
-            return Err(error!(Bundle, "build.rs did not compile it: declare its module there as the crate does"));
-        };
-        let instances = kernel.instances.iter().map(|data| Instance::new(linked, &kernel.path, data));
-        Ok(Program { path: &kernel.path, instances: instances.collect::<Result<_>>()? })
+        let bytes = unsafe { std::slice::from_raw_parts(embedded.bytes, embedded.length) };
+        let bundle = Bundle::from_bytes(bytes).map_err(|cause| error!(Bundle, "{cause}"))?;
+        let (listed, present) = (bundle.symbols.len(), embedded.count);
+        if listed != present {
+            return Err(error!(Bundle, "the bundle lists {listed} CPU functions, but {present} are linked with it"));
+        }
+        // SAFETY: there is an entry for each symbol.
+        let entries = (0..listed).map(|number| unsafe { *embedded.entries.add(number) });
+        let functions = bundle.symbols.into_iter().zip(entries).collect();
+        let kernel = bundle.kernels.into_iter().find(|kernel| kernel.path == path);
+        let kernel = Box::leak(Box::new(kernel.ok_or_else(|| error!(Bundle, "the bundle does not hold it"))?));
+        let instances = kernel.instances.iter().map(|data| Instance::new(&functions, &kernel.path, data));
+        Ok(Program { instances: instances.collect::<Result<_>>()? })
     }
 }
 
 impl Instance {
-    fn new(linked: &Linked, kernel: &'static str, data: &'static bundle::Instance) -> Result<Instance> {
+    fn new(
+        functions: &BTreeMap<String, CpuEntry>,
+        kernel: &'static str,
+        data: &'static bundle::Instance,
+    ) -> Result<Instance> {
         let (mut tensors, mut scalars) = (Vec::new(), Vec::new());
         for (arg, param) in data.interface.params.iter().enumerate() {
             match *param {
@@ -74,7 +76,7 @@ impl Instance {
             }
         }
         let entry = |symbol: &String| {
-            let found = linked.entries.get(symbol).copied();
+            let found = functions.get(symbol).copied();
             found.ok_or_else(|| error!(Bundle, "the bundle does not list its own symbol `{symbol}`"))
         };
         let entries = data.artifacts.iter().map(|artifact| match &artifact.code {
@@ -93,29 +95,4 @@ impl Instance {
             parsed: Default::default(),
         })
     }
-}
-
-/// Decodes a bundle once, and keeps it for good.
-///
-/// # Safety
-///
-/// The record's pointers are valid for its lengths.
-unsafe fn link(embedded: &'static Embedded) -> Result<&'static Linked> {
-    static LINKED: Mutex<BTreeMap<(usize, usize), &'static Linked>> = Mutex::new(BTreeMap::new());
-    let mut all = LINKED.lock().unwrap_or_else(PoisonError::into_inner);
-    let key = (embedded.bytes.addr(), embedded.entries.addr());
-    if let Some(linked) = all.get(&key) {
-        return Ok(linked);
-    }
-    // SAFETY: the caller vouches for the record.
-    let bytes = unsafe { std::slice::from_raw_parts(embedded.bytes, embedded.length) };
-    let bundle = Bundle::from_bytes(bytes).map_err(|cause| error!(Bundle, "{cause}"))?;
-    let (listed, present) = (bundle.symbols.len(), embedded.count);
-    if listed != present {
-        return Err(error!(Bundle, "the bundle lists {listed} CPU functions, but {present} are linked with it"));
-    }
-    // SAFETY: there is an entry for each symbol.
-    let entry = |(number, symbol): (usize, &String)| (symbol.clone(), unsafe { *embedded.entries.add(number) });
-    let entries = bundle.symbols.iter().enumerate().map(entry).collect();
-    Ok(all.entry(key).or_insert(Box::leak(Box::new(Linked { bundle, entries }))))
 }

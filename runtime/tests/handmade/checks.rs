@@ -122,16 +122,13 @@ fn bundles() {
     let empty = Bundle::default().to_bytes();
     fails(
         Built::from_bytes(empty[..25].to_vec(), Vec::new()).launch(&[]),
-        "kernel `tests::k`: the bundle is truncated: it has 25 bytes, but needs at least 26",
+        "kernel `k`: the bundle is truncated: it has 25 bytes, but needs at least 26",
     );
     fails(
         Built::from_bytes(empty.clone(), vec![add]).launch(&[]),
-        "kernel `tests::k`: the bundle lists 0 CPU functions, but 1 are linked with it",
+        "kernel `k`: the bundle lists 0 CPU functions, but 1 are linked with it",
     );
-    fails(
-        Built::from_bytes(empty, Vec::new()).launch(&[]),
-        "kernel `tests::k`: build.rs did not compile it: declare its module there as the crate does",
-    );
+    fails(Built::from_bytes(empty, Vec::new()).launch(&[]), "kernel `k`: the bundle does not hold it");
 }
 
 #[test]

@@ -33,7 +33,7 @@ impl Built {
 
     pub fn launch(&self, args: &[Arg<'_>]) -> Result<()> {
         // SAFETY: each test's code touches only what its words describe.
-        unsafe { self.0.launch(self.1, "tests::k", args) }
+        unsafe { self.0.launch(self.1, "k", args) }
     }
 }
 

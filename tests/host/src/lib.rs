@@ -1,0 +1,3 @@
+//! A user's crate, whose tests drive the host API on every device.
+
+pub mod kernels;

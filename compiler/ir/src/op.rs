@@ -81,6 +81,8 @@ pub enum Op {
         axes: Axes,
         /// One more term, with the result's type and no axis that the product lacks.
         acc: Option<Value>,
+        /// Whether a target may cut factors of f32 to 10 fraction bits.
+        tf32: bool,
     },
     /// A tile read at computed positions of a whole axis. Outside the axis' range that gives zero.
     Gather {

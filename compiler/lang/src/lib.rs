@@ -34,7 +34,7 @@ pub mod kernel {
     pub use crate::loops::{each, grid, tiles};
     pub use crate::number::{Float, Integer, Number, Operand, Real};
     pub use crate::random::{rand, randn};
-    pub use crate::reduce::dot;
+    pub use crate::reduce::{dot, dot_tf32};
     pub use crate::span::{AxisList, Span, whole};
     pub use crate::tensor::{Coordinates, Tensor, temp};
     pub use crate::tile::{Tile, full, select, zeros};

@@ -34,11 +34,17 @@ pub fn dot<A: Element, B: Element>(a: Tile<A>, b: Tile<B>, axes: impl AxisList) 
 where
     (A, B): Factors,
 {
-    Tile::new(contract(<(A, B) as Factors>::Sum::DTYPE, a.handle, b.handle, &axes.spans()))
+    Tile::new(contract(<(A, B) as Factors>::Sum::DTYPE, a.handle, b.handle, &axes.spans(), false))
+}
+
+/// [`dot`], with leave to cut both operands to 10 fraction bits, as tensor cores need. A device may ignore it.
+#[track_caller]
+pub fn dot_tf32(a: Tile<f32>, b: Tile<f32>, axes: impl AxisList) -> Tile<f32> {
+    Tile::new(contract(DType::F32, a.handle, b.handle, &axes.spans(), true))
 }
 
 #[track_caller]
-fn contract(dtype: DType, a: Handle, b: Handle, spans: &[Span]) -> Handle {
+fn contract(dtype: DType, a: Handle, b: Handle, spans: &[Span], tf32: bool) -> Handle {
     with(|recorder| {
         let (lhs, rhs) = (recorder.value(a), recorder.value(b));
         recorder.axes_of(lhs, spans, "dot", "its first operand");
@@ -47,7 +53,7 @@ fn contract(dtype: DType, a: Handle, b: Handle, spans: &[Span]) -> Handle {
             let (lhs, rhs) = (recorder.cast(lhs, dtype), recorder.cast(rhs, dtype));
             recorder.emit(dtype, Op::Binary(BinaryOp::Mul, lhs, rhs))
         } else {
-            recorder.emit(dtype, Op::Dot { lhs, rhs, axes, acc: None })
+            recorder.emit(dtype, Op::Dot { lhs, rhs, axes, acc: None, tf32 })
         };
         recorder.tile(value)
     })

@@ -140,7 +140,7 @@ impl Sizes {
         let (thin, fast) = (self.settle_few_rows(growth, roles), self.target.warps && self.variant.dense);
         let mut limits: Vec<(&Axes, u32)> = shapes.iter().map(|shape| (shape, self.largest())).collect();
         for dot in products {
-            let (mut side, mut depth) = match self.target.mma(dot.dtype) {
+            let (mut side, mut depth) = match self.target.mma(dot.dtype, dot.tf32) {
                 // With few rows the time goes into reading the other operand, which takes many workgroups.
                 _ if thin => (32, 256 / dot.dtype.bytes()),
                 Some(_) if fast && self.target.stages > 1 => (128, 128 / dot.dtype.bytes()),
@@ -229,7 +229,7 @@ impl Table for Sizes {
                 let moving = |axis: &&Axis| loops.contains(axis) || kernel.axes[**axis].kind == AxisKind::Long;
                 let owner = data.axes.iter().rfind(moving).copied();
                 let streamed = matches!(data.op, Op::Load { .. }) && owner.is_some();
-                let copies = match (streamed, self.target.mma(dot.dtype)) {
+                let copies = match (streamed, self.target.mma(dot.dtype, dot.tf32)) {
                     (true, _) if self.variant.dense => self.target.stages.min(2),
                     (false, Some(_)) => 0,
                     _ => 1,

@@ -61,12 +61,13 @@ impl Target {
         if self.warps { dtype.bytes() } else { dtype.bytes().max(4) }
     }
 
-    /// The tensor-core instruction for factors of `dtype`, if there is one.
-    pub fn mma(&self, dtype: DType) -> Option<MmaShape> {
+    /// The tensor-core instruction for factors of `dtype`, if there is one. f32 has one only as `tf32`.
+    pub fn mma(&self, dtype: DType, tf32: bool) -> Option<MmaShape> {
         let (rows, depth) = match (dtype, self.is_at_least(80)) {
             _ if !self.warps => return None,
             (DType::F16 | DType::BF16, true) => (16, 16),
             (DType::I8 | DType::U8, true) => (16, 32),
+            (DType::F32, true) if tf32 => (16, 8),
             (DType::F16, false) => (16, 8),
             (DType::I8 | DType::U8, false) => (8, 16),
             _ => return None,

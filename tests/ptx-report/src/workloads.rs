@@ -42,6 +42,7 @@ pub fn all() -> Vec<Workload> {
         matmul("matmul f16", half.into(), [2, 2], Some(75)),
         matmul("matmul bf16", half.replace("f16", "bf16"), [2, 2], Some(80)),
         matmul("matmul i8, b transposed", bytes.replace("f16", "i32").replace("0.0", "0"), [1, 4], Some(75)),
+        matmul("matmul tf32", fixture!("matmul").replace("dot", "dot_tf32"), [4, 4], Some(80)),
         matmul("matmul f32", fixture!("matmul").into(), [4, 4], None),
         attention("attention f16, D = 64", 64),
         attention("attention f16, D = 128", 128),

@@ -18,7 +18,7 @@ impl Machine<'_, '_> {
             Op::Index(axis) => self.positions(axis, dtype)?,
             Op::Reduce { op, value, ref axes } => self.reduce(op, value, axes, shape)?,
             Op::Scan { op, value, axis } => self.scan(op, value, axis, shape),
-            Op::Dot { lhs, rhs, ref axes, acc } => self.dot([lhs, rhs], axes, acc, dtype)?,
+            Op::Dot { lhs, rhs, ref axes, acc, .. } => self.dot([lhs, rhs], axes, acc, dtype)?,
             Op::Gather { value, axis, index } => self.gather(value, axis, index, shape)?,
             Op::Load { tensor, ref index, fill } => return self.load(tensor, index, fill, shape),
             Op::Mask { value, axis, fill } => {

@@ -34,7 +34,7 @@
 //! | Pointwise | `exp %a`, `add %a, %b`, `lt %a, %b`, `select %c, %a, %b`, `mul_add %a, %b, %c` |
 //! | Conversions | `%h: f16 = cast %a`, `%u: u32 = bitcast %a` |
 //! | Shapes | `broadcast %a over m, n`, `mask %a over m with -inf`, `gather %a over j at %i` |
-//! | Folds | `reduce max %a over j, k`, `scan add %a over j`, `dot %a, %b over k`, with `plus %acc` or without |
+//! | Folds | `reduce max %a over j, k`, `scan add %a over j`, `dot %a, %b over k` or `dot_tf32`, with `plus %acc` or without |
 //! | Loads | `load x[m, %i]`, with `or %fill` or without |
 //!
 //! A constant is `true`, `3` (i32), `0.5`, `-inf` or `nan` (f32), `f16(0.5)`, or bits: `f32(0x7fc00001)`. The word

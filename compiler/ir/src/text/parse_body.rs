@@ -299,9 +299,9 @@ impl<'a> Parser<'a> {
             }
             "reduce" => Op::Reduce { op: self.combiner()?, value: self.operand()?, axes: self.over()? },
             "scan" => Op::Scan { op: self.combiner()?, value: self.operand()?, axis: self.over_one()? },
-            "dot" => {
+            name @ ("dot" | "dot_tf32") => {
                 let (lhs, rhs) = (self.operand()?, self.next_operand(",")?);
-                Op::Dot { lhs, rhs, axes: self.over()?, acc: self.optional_operand("plus")? }
+                Op::Dot { lhs, rhs, axes: self.over()?, acc: self.optional_operand("plus")?, tf32: name != "dot" }
             }
             "gather" => Op::Gather { value: self.operand()?, axis: self.over_one()?, index: self.next_operand("at")? },
             name => {

@@ -321,8 +321,9 @@ impl<'a> Printer<'a> {
             Op::Scan { op, value, axis } => {
                 format!("scan {} {} over {}", op.name(), self.value(value), self.axis(axis))
             }
-            Op::Dot { lhs, rhs, ref axes, acc } => {
-                format!("dot {}{}{}", self.values(&[lhs, rhs]), self.over(axes), self.optional("plus", acc))
+            Op::Dot { lhs, rhs, ref axes, acc, tf32 } => {
+                let name = if tf32 { "dot_tf32" } else { "dot" };
+                format!("{name} {}{}{}", self.values(&[lhs, rhs]), self.over(axes), self.optional("plus", acc))
             }
             Op::Gather { value, axis, index } => {
                 format!("gather {} over {} at {}", self.value(value), self.axis(axis), self.value(index))

@@ -70,7 +70,8 @@ fn operands(kernel: &Kernel, data: &ValueData) -> Result<(), String> {
         }
         Op::Reduce { op, value, ref axes } => folds(op, value).and(has("reduce", value, axes)),
         Op::Scan { op, value, axis } => folds(op, value).and(has("scan", value, &[axis].into())),
-        Op::Dot { lhs, rhs, ref axes, acc } => {
+        Op::Dot { lhs, rhs, ref axes, acc, tf32 } => {
+            takes("dot_tf32", lhs, !tf32 || dtype(lhs) == DType::F32)?;
             if ![lhs, rhs].iter().all(|&factor| matches!(dtype(factor), DType::I8 | DType::U8)) {
                 same("dot", dtype(lhs), dtype(rhs)).and(takes("dot", lhs, dtype(lhs).is_float()))?;
             }

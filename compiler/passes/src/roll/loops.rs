@@ -74,9 +74,9 @@ impl Loop<'_> {
                 let part = self.body.add(dtype, op);
                 self.next.push(self.body.add(dtype, Op::Binary(combine, total, part)));
             }
-            Op::Dot { lhs, rhs, axes, acc } if axes.contains(&self.span) => {
+            Op::Dot { lhs, rhs, axes, acc, tf32 } if axes.contains(&self.span) => {
                 let acc = Some(self.carry(value, acc, Const::zero(dtype), &shape));
-                self.next.push(self.body.add(dtype, Op::Dot { lhs, rhs, axes, acc }));
+                self.next.push(self.body.add(dtype, Op::Dot { lhs, rhs, axes, acc, tf32 }));
             }
             Op::Scan { op: combine, value: terms, axis } if axis == self.span => {
                 let shape = &self.body.kernel.values[terms].axes - &Axes::from([axis]);

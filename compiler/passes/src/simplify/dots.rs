@@ -41,9 +41,9 @@ fn form_in(kernel: &mut Kernel, block: &Block, uses: &HashMap<Value, usize>) -> 
 }
 
 fn accumulating(kernel: &Kernel, dot: Value, term: Value) -> Option<Op> {
-    let Op::Dot { lhs, rhs, ref axes, acc: None } = kernel.values[dot].op else { return None };
+    let Op::Dot { lhs, rhs, ref axes, acc: None, tf32 } = kernel.values[dot].op else { return None };
     let fits = kernel.values[term].axes.is_subset(&kernel.values[dot].axes);
-    fits.then(|| Op::Dot { lhs, rhs, axes: axes.clone(), acc: Some(term) })
+    fits.then(|| Op::Dot { lhs, rhs, axes: axes.clone(), acc: Some(term), tf32 })
 }
 
 /// A product whose factors have the same axes is better left to a reduction: nothing in it is reused.
@@ -56,5 +56,5 @@ fn contraction(kernel: &Kernel, sum: Value) -> Option<Op> {
         && axes.is_subset(&(left & right))
         && !left.is_subset(right)
         && !right.is_subset(left);
-    is_dot.then(|| Op::Dot { lhs, rhs, axes: axes.clone(), acc: None })
+    is_dot.then(|| Op::Dot { lhs, rhs, axes: axes.clone(), acc: None, tf32: false })
 }

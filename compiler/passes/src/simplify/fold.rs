@@ -36,8 +36,8 @@ pub(super) fn fold(kernel: &Kernel, dtype: DType, op: Op) -> Folded {
         Op::Binary(op, a, b) => binary(kernel, dtype, op, a, b),
         Op::Select(_, a, b) if a == b => Some(a),
         Op::Select(condition, a, b) => kernel.constant(condition).map(|known| if known.bits != 0 { a } else { b }),
-        Op::Dot { lhs, rhs, ref axes, acc: Some(acc) } if kernel.constant(acc) == Some(Const::zero(dtype)) => {
-            return Folded::Op(Op::Dot { lhs, rhs, axes: axes.clone(), acc: None });
+        Op::Dot { lhs, rhs, ref axes, acc: Some(acc), tf32 } if kernel.constant(acc) == Some(Const::zero(dtype)) => {
+            return Folded::Op(Op::Dot { lhs, rhs, axes: axes.clone(), acc: None, tf32 });
         }
         Op::Start(axis) | Op::End(axis) if matches!(kernel.axes[axis].kind, AxisKind::Whole | AxisKind::Long) => {
             let is_start = matches!(op, Op::Start(_));

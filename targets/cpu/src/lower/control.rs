@@ -70,7 +70,7 @@ impl Lowering<'_> {
         match &data.op {
             Op::Reduce { op, value: operand, axes } => self.reduce(value, *op, *operand, axes),
             Op::Scan { op, value: operand, axis } => self.scan(value, *op, *operand, *axis),
-            Op::Dot { lhs, rhs, axes, acc } => self.dot(value, [*lhs, *rhs], axes, *acc),
+            Op::Dot { lhs, rhs, axes, acc, .. } => self.dot(value, [*lhs, *rhs], axes, *acc),
             _ if spread(self.kernel, &data.axes).is_empty() => {
                 let reg = self.compute(value, &mut Point::default());
                 self.scalars.insert(value, reg);

@@ -10,7 +10,7 @@ use crate::simt::{Inst, Op, Reg, Type, Width};
 impl Lowering<'_> {
     pub(super) fn dot(&mut self, value: Value, layout: &Layout, bits: &[Bit]) -> Vec<Reg> {
         let data = &self.kernel.values[value];
-        let ir::Op::Dot { lhs, rhs, axes, acc } = &data.op else { unreachable!("only a dot has a method") };
+        let ir::Op::Dot { lhs, rhs, axes, acc, .. } = &data.op else { unreachable!("only a dot has a method") };
         let regs = match acc {
             Some(acc) => self.operand(*acc, layout, bits),
             None => vec![self.b.constant(Type::of(data.dtype).width(), 0); 1 << bits.len()],

@@ -3,7 +3,7 @@
 use tilekiln_ir::{Axes, DType, Kernel, Op, Value};
 
 use super::{How, Plan};
-use crate::layout::{Bit, LANE_BITS, Layout, bit_count};
+use crate::layout::{Bit, LANE_BITS, Layout, bit_count, leading};
 use crate::target::MmaShape;
 use tilekiln_passes::Role;
 
@@ -11,6 +11,7 @@ use tilekiln_passes::Role;
 pub struct Factors {
     pub operands: [Value; 2],
     pub dtype: DType,
+    pub tf32: bool,
     /// The axes that each operand has alone.
     pub sides: [Axes; 2],
     pub contracted: Axes,
@@ -18,10 +19,10 @@ pub struct Factors {
 
 impl Factors {
     pub fn of(kernel: &Kernel, value: Value) -> Option<Factors> {
-        let Op::Dot { lhs, rhs, axes, .. } = &kernel.values[value].op else { return None };
+        let Op::Dot { lhs, rhs, axes, tf32, .. } = &kernel.values[value].op else { return None };
         let (left, right) = (&kernel.values[*lhs], &kernel.values[*rhs]);
         let sides = [&left.axes - &right.axes, &right.axes - &left.axes];
-        Some(Factors { operands: [*lhs, *rhs], dtype: left.dtype, sides, contracted: axes.clone() })
+        Some(Factors { operands: [*lhs, *rhs], dtype: left.dtype, tf32: *tf32, sides, contracted: axes.clone() })
     }
 
     /// Whether one operand is reused so little that staging it would not pay.
@@ -96,16 +97,21 @@ impl Plan<'_> {
             _ => role(&dot.sides[0]) > role(&dot.sides[1]),
         };
         let (rows, columns) = (&dot.sides[usize::from(swapped)], &dot.sides[usize::from(!swapped)]);
-        let bits = Bits {
+        let mut bits = Bits {
             rows: self.ordered_bits(rows),
             columns: self.ordered_bits(columns),
             batch: self.ordered_bits(&(&(result - rows) - columns)),
             depth: self.ordered_bits(&dot.contracted),
         };
+        // Any order of the contracted bits will do. With a word to an element, one order matches an earlier result.
+        if let Some(home) = self.homes.get(&dot.operands[usize::from(swapped)]).filter(|_| dot.tf32) {
+            let quad: Vec<Bit> = home.0[..2].iter().flatten().copied().filter(|bit| bits.depth.contains(bit)).collect();
+            bits.depth = leading(&quad, &bits.depth);
+        }
         let fills = |shape: &MmaShape| {
             1 << bits.rows.len() >= shape.rows && bits.columns.len() >= 3 && 1 << bits.depth.len() >= shape.depth
         };
-        let (method, layout) = match self.target.mma(dot.dtype).filter(fills) {
+        let (method, layout) = match self.target.mma(dot.dtype, dot.tf32).filter(fills) {
             Some(shape) => self.fragments(&bits, shape, dot.dtype, swapped, role(columns) == Some(Role::Contracted)),
             None => (Method::Blocks, self.blocks(&bits)),
         };

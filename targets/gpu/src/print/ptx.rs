@@ -56,6 +56,7 @@ fn bits(width: Width) -> &'static str {
 fn element(dtype: DType) -> &'static str {
     match dtype {
         DType::I8 => "s8",
+        DType::F32 => "tf32",
         other => other.name(),
     }
 }

@@ -1,8 +1,9 @@
 //! Dots of every type, orientation and method.
 
 use tilekiln_bundle::{Arch, Code};
+use tilekiln_ir::interpreter::Sample;
 
-use crate::check::{check, fixture, parse};
+use crate::check::{Compiled, check, fixture, parse, sample};
 
 /// A matmul with the given types and orders of dimensions.
 fn matmul([a, b, c]: [&str; 3], orders: [&str; 3], tiles: [u32; 3]) -> String {
@@ -41,6 +42,21 @@ fn bytes_of_either_sign() {
 fn tiles_smaller_than_a_fragment() {
     for tiles in [[8, 16, 16], [4, 4, 2], [1, 16, 16], [16, 2, 4]] {
         check(&matmul(["f16", "f16", "f32"], ["m, k", "k, n", "m, n"], tiles), &[&[17, 24, 8]], 1e-5);
+    }
+}
+
+#[test]
+fn tf32_is_used_only_on_request() {
+    let [exact, cut] = ["dot", "dot_tf32"].map(|op| fixture("matmul").replace("dot", op));
+    assert!(!main_loop(&exact, Arch::Sm80).contains("mma") && main_loop(&cut, Arch::Sm80).contains("tf32"));
+    let attention = fixture("attention").replace("dot", "dot_tf32");
+    assert!(!main_loop(&attention, Arch::Sm80).contains("st.shared"));
+    // Eighths have few bits, so that cutting them changes nothing. Only attention's weights, at most 1, lose 2^-10.
+    let eighths: Vec<f64> = (0..101).map(|at| f64::from(at * at % 17 - 8) / 8.0).collect();
+    for (text, size, inputs, tolerance) in [(cut, &[40, 72, 24][..], "ab", 0.0), (attention, &[1, 70], "qkv", 1e-3)] {
+        let compiled = Compiled::new(&text);
+        let fill = |sample: Sample, name: char| sample.with(&name.to_string(), &eighths);
+        compiled.check(&inputs.chars().fold(sample(&compiled.kernel, size), fill), tolerance);
     }
 }
 

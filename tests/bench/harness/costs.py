@@ -1,0 +1,47 @@
+"""What tilekiln costs besides its kernels' time: a launch, memory, and the rebuild after an edit."""
+
+from dataclasses import dataclass
+
+from harness.peers import tilekiln
+from harness.peers.variants import threads
+from harness.rebuild import EDITS, Scratch
+from harness.workloads import WORKLOADS
+
+
+@dataclass
+class Cost:
+    what: str
+    value: float
+    unit: str
+    limit: float  # the aim is to stay under it, or at zero
+
+    def met(self) -> bool:
+        return self.value < self.limit or self.value == 0
+
+
+def launch(_names: list[str], _rounds: int) -> list[Cost]:
+    measured = tilekiln.call("--launch")
+    return [
+        Cost("tiny launch, median", measured["median_ns"], "ns", 1000),
+        Cost(f"allocations in {measured['launches']} tiny launches", measured["allocations"], "", 0),
+    ]
+
+
+def memory(names: list[str], _rounds: int) -> list[Cost]:
+    costs = []
+    for name in filter(tilekiln.spellings, names):
+        extra = tilekiln.call("--memory", f"{name}/{tilekiln.PLAIN}")["bytes_beyond_tensors"]
+        costs.append(Cost(f"peak memory beyond the tensors, {name}", extra / threads() / 2**20, "MiB a thread", 4))
+    return costs
+
+
+def rebuild(names: list[str], rounds: int) -> list[Cost]:
+    kernels = [kernel for kernel in EDITS if any(WORKLOADS[name].op == kernel for name in names)]
+    if not kernels:
+        return []
+    scratch = Scratch()
+    best = {kernel: min(scratch.edit_and_build(kernel) for _ in range(rounds)) for kernel in kernels}
+    return [Cost(f"rebuild after editing {kernel}", seconds, "s", 3) for kernel, seconds in best.items()]
+
+
+COSTS = {"launch": launch, "memory": memory, "rebuild": rebuild}

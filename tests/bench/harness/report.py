@@ -1,0 +1,101 @@
+"""The report, and its form as tables."""
+
+import math
+from dataclasses import dataclass, field
+
+from harness.costs import Cost
+from harness.peers.tilekiln import CRANELIFT_RUNG, NAME, RUNGS
+from harness.results import Result
+from harness.rounds import Race, Standing, is_ours
+
+CRANELIFT_AIM = 30  # GFLOP/s a core, on matmul
+NOISY_CORES = 0.1
+
+
+@dataclass
+class Report:
+    threads: int
+    race: Race | None = None
+    costs: list[Cost] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+    def failed(self) -> bool:
+        """Whether something broke, or one of our results was wrong. A missed aim is no failure: timings vary."""
+        rows = [r for standing in self.race.workloads.values() for r in standing.results] if self.race else []
+        return bool(self.errors) or any(r.status == "failed" or (r.status == "inexact" and is_ours(r)) for r in rows)
+
+
+def print_report(report: Report) -> None:
+    print(f"threads: {report.threads}")
+    if race := report.race:
+        noisy = " (NOISY: rerun on a quiet machine)" if race.cores_used_by_others > NOISY_CORES else ""
+        print(f"other processes used {race.cores_used_by_others:.2f} cores{noisy}")
+        for peer, about in race.versions.items():
+            print(f"  {peer:<14} {about}")
+        for name, standing in race.workloads.items():
+            print_standing(name, standing)
+        print_summary(race)
+        print_cranelift(race, report.threads)
+    if report.costs:
+        print()
+    for cost in report.costs:
+        aim = f"under {cost.limit:g}" if cost.limit else "none"
+        print(f"{cost.what:<52}{cost.value:>9.4g} {cost.unit:<14}aim: {aim:<12}{verdict(cost.met())}")
+    for error in report.errors:
+        print(f"\nFAILED: {error}")
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "MISSED"
+
+
+def print_standing(name: str, standing: Standing) -> None:
+    unit = "GFLOP/s" if standing.flops else "GB/s"
+    print(f"\n{name:<34}{'best ms':>10}{'median ms':>11}{unit:>9}{'error':>9}{'ratio':>8}")
+    for r in standing.results:
+        if r.best_ms is None:
+            print(f"  {r.peer:<32}{r.status:>10} {r.note}".rstrip())
+            continue
+        error = math.nan if r.error is None else r.error
+        times = f"{r.best_ms:>10.3f}{r.median_ms:>11.3f} {standing.rate(r.best_ms):>8.1f}"
+        print(f"  {r.peer:<32}{times}{error:>9.0e}{remark(r, standing)}")
+
+
+def remark(result: Result, standing: Standing) -> str:
+    if result.status != "ok":
+        return "  over tolerance: not ranked"
+    ratio = standing.ratios.get(result.peer)
+    if ratio is None:
+        return ""
+    # A rung is forced, so the aim is not its aim; every spelling and the debug build are held to it.
+    aimless = standing.aim is None or result.peer.partition("/")[2] in RUNGS
+    return f"{ratio:>8.2f}" + ("" if aimless else f"  {verdict(ratio >= (standing.aim or 0))}")
+
+
+def print_summary(race: Race) -> None:
+    lines = []
+    for name, standing in race.workloads.items():
+        ours, theirs = standing.result(NAME), standing.result(standing.fastest)
+        if not (ours and theirs and standing.aim):
+            continue
+        peer = f"  {theirs.peer:<28}{theirs.best_ms:>9.3f}"
+        if ratio := standing.ratios.get(NAME):
+            outcome = f"{ratio:>8.2f}{standing.aim:>7.2f}  {verdict(ratio >= standing.aim)}"
+            lines.append(f"{name:<18}{ours.best_ms:>12.3f}{peer}{outcome}")
+        else:
+            lines.append(f"{name:<18}{ours.status:>12}{peer}")
+    if lines:
+        print(f"\n{'best times':<18}{'tilekiln ms':>12}  {'fastest peer':<28}{'ms':>9}{'ratio':>8}{'aim':>7}")
+        print(*lines, sep="\n")
+
+
+def print_cranelift(race: Race, threads: int) -> None:
+    lines = []
+    for name, standing in race.workloads.items():
+        r = standing.result(f"{NAME}/{CRANELIFT_RUNG}")
+        if name.startswith("matmul") and r and r.status == "ok" and r.best_ms:
+            rate = standing.rate(r.best_ms) / threads
+            figure = f"{rate:>9.1f} {'GFLOP/s a core':<15}aim: {CRANELIFT_AIM:<11}{verdict(rate >= CRANELIFT_AIM)}"
+            lines.append(f"{f'Cranelift rung ({CRANELIFT_RUNG}), {name}':<52}{figure}")
+    if lines:
+        print("", *lines, sep="\n")

@@ -36,8 +36,8 @@ pub struct Compiled {
 
 /// The symbols that an object may leave for the C library to define.
 pub const IMPORTS: &[&str] = &[
-    "memcpy", "memmove", "memset", "fmaf", "fma", "fmodf", "fmod", "powf", "pow", "exp", "exp2", "tanh", "logf", "log",
-    "log2f", "log2", "sinf", "sin", "cosf", "cos", "erff", "erf",
+    "memcpy", "memmove", "memset", "fmaf", "fma", "fmodf", "fmod", "pow", "exp", "exp2", "tanh", "log", "log2", "sin",
+    "cos", "erf",
 ];
 
 /// The rungs of a target, the best first. The last is its base, which every processor of that kind runs.

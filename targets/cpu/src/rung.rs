@@ -13,8 +13,8 @@ pub struct Rung {
     pub depth: u32,
     /// Whether multiply-add is one instruction.
     pub fma: bool,
-    /// Whether the wide printer takes it. That brings masked 32-bit accesses, f16 conversion, shifts by a different
-    /// amount in each lane, prefetches and streaming stores, none of which Cranelift has.
+    /// Whether the wide printer takes it. That brings masked 32-bit accesses, gathers, f16 conversion,
+    /// prefetches and streaming stores, none of which Cranelift has.
     pub wide: bool,
     /// Whether it has `Binary::Scale`.
     pub scale: bool,

@@ -1,7 +1,7 @@
 //! Addresses in tensors, their range checks, and loads.
 //!
-//! A vector is one instruction when its lanes step through the last dimension and all are in range. Every other case,
-//! whether known now or found at run time, goes a lane at a time.
+//! A vector is one instruction when its lanes step through the last dimension and all are in range. One that is
+//! known not to step so is [gathered](super::gather). Every other case goes a lane at a time.
 
 use tilekiln_bundle::Word;
 use tilekiln_ir::{Access, CompareOp, Const, Coord, DType, Size, TensorId, Value};
@@ -152,7 +152,8 @@ impl Lowering<'_> {
             return self.b.select(site.valid, element, fill);
         };
         let Some((site, mode)) = self.locate_run(tensor, index, point, lanes) else {
-            return self.lane_by_lane(value, point, lanes, Self::compute);
+            let gathered = self.gather_load(tensor, index, fill, point, lanes);
+            return gathered.unwrap_or_else(|| self.lane_by_lane(value, point, lanes, Self::compute));
         };
         if self.plan.storage.last_pass(value) == Some(self.position) {
             self.prefetch(tensor, index, point, site.address);

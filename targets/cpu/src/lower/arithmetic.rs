@@ -5,6 +5,7 @@
 
 use tilekiln_ir::{BinaryOp, CompareOp, Const, DType, UnaryOp};
 
+use super::division::quotient;
 use super::{halves, math};
 use crate::vector::{Binary, Builder, Expr, Lane, Reg, Type, Unary};
 
@@ -122,16 +123,6 @@ pub fn unary(b: &mut Builder, op: UnaryOp, dtype: DType, a: Reg) -> Reg {
     narrow(b, dtype, result)
 }
 
-/// Whether [`binary`] takes vectors. `by_constant` says that the second operand is a constant.
-pub fn binary_has_lanes(b: &Builder, op: BinaryOp, dtype: DType, by_constant: bool) -> bool {
-    match op {
-        BinaryOp::Div => dtype.is_float(),
-        BinaryOp::Rem | BinaryOp::Pow => false,
-        BinaryOp::Shl | BinaryOp::Shr => b.rung.wide || by_constant,
-        _ => true,
-    }
-}
-
 pub fn binary(b: &mut Builder, op: BinaryOp, dtype: DType, x: Reg, y: Reg) -> Reg {
     let result = match op {
         BinaryOp::Add => b.binary(Binary::Add, x, y),
@@ -142,8 +133,8 @@ pub fn binary(b: &mut Builder, op: BinaryOp, dtype: DType, x: Reg, y: Reg) -> Re
         BinaryOp::Xor => return b.binary(Binary::Xor, x, y),
         BinaryOp::Max | BinaryOp::Min => return extreme(b, op == BinaryOp::Max, dtype, x, y),
         BinaryOp::Div if dtype.is_float() => b.binary(Binary::Div, x, y),
-        BinaryOp::Rem if dtype.is_float() => math::call(b, ["fmodf", "fmod"], vec![x, y]),
-        BinaryOp::Pow => math::call(b, ["powf", "pow"], vec![x, y]),
+        BinaryOp::Rem if dtype.is_float() => math::remainder(b, x, y),
+        BinaryOp::Pow => math::pow(b, x, y),
         BinaryOp::Div => quotient(b, dtype, x, y),
         BinaryOp::Rem => {
             let quotient = quotient(b, dtype, x, y);
@@ -155,7 +146,7 @@ pub fn binary(b: &mut Builder, op: BinaryOp, dtype: DType, x: Reg, y: Reg) -> Re
             let right = if dtype.is_signed() { Binary::Shr } else { Binary::ShrUnsigned };
             b.binary(if op == BinaryOp::Shl { Binary::Shl } else { right }, x, amount)
         }
-        BinaryOp::MulHigh => high_product(b, x, y),
+        BinaryOp::MulHigh => b.binary(Binary::MulHigh, x, y),
     };
     narrow(b, dtype, result)
 }
@@ -174,34 +165,6 @@ fn extreme(b: &mut Builder, greater: bool, dtype: DType, x: Reg, y: Reg) -> Reg 
     b.select(ordered, extreme, y)
 }
 
-/// An integer division that never traps.
-fn quotient(b: &mut Builder, dtype: DType, x: Reg, y: Reg) -> Reg {
-    let (zero, one) = (b.number(x, 0.0), b.number(x, 1.0));
-    let by_zero = b.is(y, CompareOp::Eq, 0);
-    let mut divisor = b.select(by_zero, one, y);
-    let mut dividend = b.select(by_zero, zero, x);
-    if dtype.is_signed() {
-        let (negates, negated) = (b.is(y, CompareOp::Eq, -1), b.binary(Binary::Sub, zero, x));
-        divisor = b.select(negates, one, divisor);
-        dividend = b.select(negates, negated, dividend);
-    }
-    b.binary(if dtype.is_signed() { Binary::Div } else { Binary::DivUnsigned }, dividend, divisor)
-}
-
-/// The upper half of a product of u32s, from their 16-bit halves.
-fn high_product(b: &mut Builder, x: Reg, y: Reg) -> Reg {
-    let split = |b: &mut Builder, reg| (b.with(Binary::ShrUnsigned, reg, 16), b.with(Binary::And, reg, 0xffff));
-    let ((x_high, x_low), (y_high, y_low)) = (split(b, x), split(b, y));
-    let lowest = b.binary(Binary::Mul, x_low, y_low);
-    let carry = split(b, lowest).0;
-    let first = b.multiply_add(x_high, y_low, carry);
-    let (first_high, first_low) = split(b, first);
-    let second = b.multiply_add(x_low, y_high, first_low);
-    let second_high = split(b, second).0;
-    let carries = b.binary(Binary::Add, first_high, second_high);
-    b.multiply_add(x_high, y_high, carries)
-}
-
 pub fn compare(b: &mut Builder, op: CompareOp, dtype: DType, x: Reg, y: Reg) -> Reg {
     let [x, y] = [x, y].map(|reg| match dtype {
         DType::Bool => to_bits(b, dtype, reg),
@@ -217,11 +180,6 @@ pub fn mul_add(b: &mut Builder, dtype: DType, operands: [Reg; 3]) -> Reg {
     narrow(b, dtype, result)
 }
 
-/// Whether [`cast`] takes vectors.
-pub fn cast_has_lanes(from: DType, to: DType) -> bool {
-    !(from.is_float() && to == DType::U32)
-}
-
 pub fn cast(b: &mut Builder, from: DType, to: DType, a: Reg) -> Reg {
     let by_sign =
         |dtype| if matches!(dtype, DType::U32 | DType::U64) { Unary::ConvertUnsigned } else { Unary::Convert };
@@ -231,6 +189,15 @@ pub fn cast(b: &mut Builder, from: DType, to: DType, a: Reg) -> Reg {
         (DType::Bool, _) => {
             let [one, zero] = [1, 0].map(|value| constant(b, Const::int(to, value)));
             b.select(a, one, zero)
+        }
+        (_, DType::U32) if from.is_float() && b.ty(a).vector => {
+            // The upper half of the range converts as its distance from 2^31.
+            let positive = b.with(Binary::Max, a, 0);
+            let (upper, excess) = (b.is(a, CompareOp::Ge, 1u32 << 31), b.with(Binary::Sub, a, 1u32 << 31));
+            let low = b.select(upper, excess, positive);
+            let low = b.convert(Unary::Convert, low, Lane::I32);
+            let high = b.with(Binary::Or, low, 1u32 << 31);
+            b.select(upper, high, low)
         }
         _ if from.is_float() && to.is_int() => {
             let whole = b.convert(by_sign(to), a, lane_of(to));

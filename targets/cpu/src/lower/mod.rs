@@ -6,7 +6,9 @@
 mod access;
 mod arithmetic;
 mod control;
+mod division;
 mod dot;
+mod gather;
 mod halves;
 mod math;
 mod nest;

@@ -9,7 +9,7 @@ use crate::plan::{Buffer, STAGE, spread};
 use crate::vector::{Address, Binary, Expr, Lane, Memory, Mode, Reg, Stmt, Type};
 
 impl<'a> Lowering<'a> {
-    fn address_in(&mut self, buffer: &Buffer, point: &Point) -> Address {
+    pub(super) fn address_in(&mut self, buffer: &Buffer, point: &Point) -> Address {
         let mut terms = vec![self.b.int(buffer.offset as i64)];
         for (number, &(axis, stride)) in buffer.strides.iter().enumerate() {
             let Some(place) = point.places.get(&axis) else { continue };

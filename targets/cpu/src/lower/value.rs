@@ -1,10 +1,10 @@
 //! Evaluates a tile at a point. The result is a vector if the tile varies along the point's lanes, else a scalar.
 
 use tilekiln_bundle::Word;
-use tilekiln_ir::{Axis, DType, Op, Value};
+use tilekiln_ir::{Axis, BinaryOp, DType, Op, Value};
 
 use super::nest::{Lanes, Point};
-use super::{Lowering, arithmetic, lane_of, math};
+use super::{Lowering, arithmetic, lane_of};
 use crate::vector::{Binary, Expr, Lane, Reg, Type, Unary};
 
 /// A way to get a tile's value at a point: [`Lowering::eval`], or [`Lowering::compute`] while it is being stored.
@@ -42,15 +42,9 @@ impl<'a> Lowering<'a> {
         let data = &self.kernel.values[value];
         let dtype = |value: Value| self.kernel.values[value].dtype;
         match data.op {
-            Op::Load { .. } => true,
-            Op::Gather { .. } => false,
-            _ if data.op.operands().into_iter().any(|operand| dtype(operand).bytes() == 8) => false,
-            Op::Unary(op, _) => math::has_lanes(op),
-            Op::Binary(op, _, b) => {
-                arithmetic::binary_has_lanes(&self.b, op, data.dtype, self.kernel.constant(b).is_some())
-            }
-            Op::Cast(from) => arithmetic::cast_has_lanes(dtype(from), data.dtype),
-            _ => true,
+            Op::Load { .. } | Op::Gather { .. } => true,
+            Op::Binary(BinaryOp::Rem, ..) if data.dtype.is_float() => false,
+            _ => data.op.operands().into_iter().all(|operand| dtype(operand).bytes() < 8),
         }
     }
 
@@ -112,7 +106,7 @@ impl<'a> Lowering<'a> {
                 arithmetic::from_bits(&mut self.b, dtype, bits)
             }
             Op::Load { tensor, ref index, fill } => self.load(value, tensor, index, fill, point),
-            Op::Gather { value: source, axis, index } => self.gather(source, axis, index, point),
+            Op::Gather { value: source, axis, index } => self.gather(value, source, axis, index, point),
             Op::Argument | Op::Reduce { .. } | Op::Scan { .. } | Op::Dot { .. } => self.read(value, point),
         }
     }
@@ -124,23 +118,18 @@ impl<'a> Lowering<'a> {
         if point.lanes.is_none_or(|lanes| lanes.axis != axis) {
             return first;
         }
-        let iota = self.b.pure(Type { lane: Lane::I32, vector: true }, Expr::Iota);
+        let iota = self.iota();
         self.b.binary(Binary::Add, first, iota)
+    }
+
+    /// The numbers of the lanes.
+    pub(super) fn iota(&mut self) -> Reg {
+        self.b.pure(Type { lane: Lane::I32, vector: true }, Expr::Iota)
     }
 
     /// An integer tile at a point without its lanes, as an i64. A u64 past `i64::MAX` comes out negative.
     pub(super) fn position(&mut self, value: Value, point: &Point) -> Reg {
         let reg = self.eval(value, &mut point.with_lanes(None));
         arithmetic::cast(&mut self.b, self.kernel.values[value].dtype, DType::I64, reg)
-    }
-
-    fn gather(&mut self, source: Value, axis: Axis, index: Value, point: &Point) -> Reg {
-        let (span, position, zero) = (self.span(axis), self.position(index, point), self.b.int(0));
-        let place = self.b.binary(Binary::Sub, position, span.start);
-        let inside = self.b.binary(Binary::Below, place, span.extent);
-        let place = self.b.select(inside, place, zero);
-        let element = self.eval(source, &mut point.with_lanes(None).at(axis, place, 0));
-        let nothing = self.b.number(element, 0.0);
-        self.b.select(inside, element, nothing)
     }
 }

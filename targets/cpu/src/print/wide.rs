@@ -202,6 +202,8 @@ impl Printer<'_> {
                 let half = if op == Binary::ZipLow { "low" } else { "high" };
                 format!("transmute(zip_{half}({}, {}))", self.as_floats(a), self.as_floats(b))
             }
+            Expr::Binary(Binary::MulHigh, ..) if ty.vector => format!("mul_high({list})"),
+            Expr::Binary(Binary::Div, ..) if ty.vector && ty.lane == Lane::I32 => format!("divide({list})"),
             Expr::Binary(op, ..) if ty.vector => format!("{}({list})", self.vector_binary(op, ty.lane)),
             Expr::Binary(op, a, _) => scalar_binary(op, self.ty(a), &names[0], &names[1]),
             Expr::Compare(op, a, _) => compare(op, self.ty(a), &names[0], &names[1]),
@@ -212,6 +214,11 @@ impl Printer<'_> {
             Expr::MulAdd(..) if ty.vector => format!("@_fmadd_ps({list})"),
             Expr::MulAdd(..) => format!("fma_{}({list})", type_name(ty)),
             Expr::Load(memory, address, mode) => self.load(ty, memory, address, mode),
+            Expr::Gather { .. } => {
+                let step = |sum, pair: &[String]| format!("reach({sum}, {}, {})", pair[0], pair[1]);
+                let offsets = names[2..].chunks(2).fold("NOWHERE".to_owned(), step);
+                format!("transmute(gather({} as _, {}, {offsets}))", names[0], names[1])
+            }
             Expr::Call(name, ref args) => {
                 let (ty, params) = (type_name(ty), vec![format!("_: {}", type_name(ty)); args.len()].join(", "));
                 self.imports.insert(format!("extern \"C\" {{ fn {name}({params}) -> {ty}; }}\n"));
@@ -279,6 +286,8 @@ fn scalar_binary(op: Binary, ty: Type, a: &str, b: &str) -> String {
         Binary::DivUnsigned => return format!("({a} as {unsigned}).checked_div({b} as _).unwrap_or(0) as {signed}"),
         Binary::ShrUnsigned => return format!("({a} as {unsigned} >> {b}) as {signed}"),
         Binary::Below => return format!("({a} as {unsigned}) < {b} as {unsigned}"),
+        Binary::MulHigh => return format!("(({a} as u32 as u64 * ({b} as u32 as u64)) >> 32) as i32"),
+        Binary::Scale => return format!("_mm_cvtss_f32(_mm_scalef_ss(_mm_set1_ps({a}), _mm_set1_ps({b})))"),
         Binary::Add => "+",
         Binary::Sub => "-",
         Binary::Mul => "*",

@@ -229,7 +229,8 @@ impl Builder {
     }
 
     pub fn binary(&mut self, op: Binary, a: Reg, b: Reg) -> Reg {
-        let [a, b] = self.unify([a, b]);
+        let by_scalar = !self.rung.wide && op.is_shift() && !self.ty(b).vector;
+        let [a, b] = if by_scalar { [a, b] } else { self.unify([a, b]) };
         let ty = if op == Binary::Below { Type::scalar(Lane::Bool) } else { self.ty(a) };
         self.pure(ty, Expr::Binary(op, a, b))
     }

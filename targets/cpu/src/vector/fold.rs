@@ -30,6 +30,7 @@ pub fn fold(regs: &PrimaryMap<Reg, RegData>, expr: &Expr) -> Option<Folded> {
             | (Binary::And, Some(-1), _)
             | (Binary::Mul | Binary::And, _, Some(0)) => Some(Folded::Reg(b)),
             (Binary::Add | Binary::Sub | Binary::Or | Binary::Xor, _, Some(0))
+            | (Binary::Shl | Binary::Shr | Binary::ShrUnsigned, _, Some(0))
             | (Binary::Mul | Binary::DivUnsigned, _, Some(1))
             | (Binary::And, _, Some(-1))
             | (Binary::Mul | Binary::And, Some(0), _) => Some(Folded::Reg(a)),
@@ -61,6 +62,7 @@ fn binary(op: Binary, a: i64, b: i64) -> Option<i64> {
         Binary::And => a & b,
         Binary::Or => a | b,
         Binary::Xor => a ^ b,
+        Binary::Shr => a >> b,
         Binary::Below => ((a as u64) < b as u64).into(),
         _ => return None,
     })

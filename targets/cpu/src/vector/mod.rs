@@ -127,6 +127,13 @@ pub enum Expr {
     /// Rounded once, even where that takes a library call.
     MulAdd(Reg, Reg, Reg),
     Load(Memory, Address, Mode),
+    /// On wide rungs: for each lane of `mask`, the 32 bits at `base` plus its place in each vector of u32s times that
+    /// vector's i64 stride. The other lanes are zero.
+    Gather {
+        base: Reg,
+        mask: Reg,
+        places: Vec<(Reg, Reg)>,
+    },
     /// A function of C's math library, on float scalars.
     Call(&'static str, Vec<Reg>),
 }
@@ -154,7 +161,9 @@ pub enum Binary {
     Add,
     Sub,
     Mul,
-    /// Of floats, or of signed integer scalars.
+    /// The upper half of a product of u32s.
+    MulHigh,
+    /// Of floats or signed integers.
     Div,
     /// Of integer scalars.
     DivUnsigned,
@@ -165,7 +174,7 @@ pub enum Binary {
     And,
     Or,
     Xor,
-    /// The amount is below the width. On a Cranelift rung a vector's amount is a constant.
+    /// The amount is below the width. On a Cranelift rung a vector's amount may be a scalar.
     Shl,
     Shr,
     ShrUnsigned,
@@ -175,7 +184,7 @@ pub enum Binary {
     ZipLow,
     /// The same with the upper halves.
     ZipHigh,
-    /// `a * 2^floor(b)` on f32 vectors, where the rung has it.
+    /// `a * 2^floor(b)` on f32s, where the rung has it.
     Scale,
 }
 
@@ -217,6 +226,12 @@ impl Address {
     }
 }
 
+impl Binary {
+    pub fn is_shift(self) -> bool {
+        matches!(self, Binary::Shl | Binary::Shr | Binary::ShrUnsigned)
+    }
+}
+
 impl Expr {
     pub fn operands(&self) -> Vec<Reg> {
         match *self {
@@ -227,6 +242,9 @@ impl Expr {
             Expr::Load(_, address, mode) => {
                 let mask = if let Mode::Masked(mask) = mode { Some(mask) } else { None };
                 [Some(address.base), address.index, mask].into_iter().flatten().collect()
+            }
+            Expr::Gather { base, mask, ref places } => {
+                [base, mask].into_iter().chain(places.iter().flat_map(|&(place, stride)| [place, stride])).collect()
             }
             Expr::Call(_, ref args) => args.clone(),
         }

@@ -1,8 +1,10 @@
 //! Compiles the vector IR with Cranelift, for the rungs with 128-bit vectors.
 
+mod expressions;
+
 use std::collections::HashMap;
 
-use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::{self as clif, AbiParam, AtomicRmwOp, Endianness, InstBuilder, MemFlagsData, Value, types};
 use cranelift_codegen::settings::{self, Configurable};
@@ -10,9 +12,9 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
 use cranelift_module::{Linkage, Module, default_libcall_names};
 use cranelift_object::{ObjectBuilder, ObjectModule};
 use tilekiln_bundle::Arch;
-use tilekiln_ir::{BinaryOp, CompareOp};
+use tilekiln_ir::BinaryOp;
 
-use crate::vector::{Address, Binary, Expr, Function, Label, Lane, Memory, Reg, Stmt, Type, Unary};
+use crate::vector::{Address, Function, Label, Lane, Memory, Reg, Stmt, Type};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -283,120 +285,5 @@ impl Printer<'_> {
         let [a, b] = [a, b].map(|value| self.bitcast(types::I8X16, value));
         let mask = self.b.func.dfg.immediates.push(bytes[..].into());
         self.b.ins().shuffle(a, b, mask)
-    }
-
-    fn select(&mut self, ty: Type, condition: Value, a: Value, b: Value) -> Value {
-        if !ty.vector {
-            return self.b.ins().select(condition, a, b);
-        }
-        let mask = self.bitcast(type_of(ty), condition);
-        self.b.ins().bitselect(mask, a, b)
-    }
-
-    fn expr(&mut self, ty: Type, expr: &Expr) -> Result<Value> {
-        if let Expr::Load(memory, address, _) = *expr {
-            return Ok(self.load(ty, memory, address));
-        }
-        let args: Vec<Value> = expr.operands().into_iter().map(|reg| self.get(reg)).collect();
-        Ok(match *expr {
-            Expr::Param(number) => self.b.block_params(self.entry)[usize::from(number)],
-            Expr::Copy(_) | Expr::Load(..) => args[0],
-            Expr::Splat(_) => {
-                let lane = if ty.lane == Lane::Bool { self.b.ins().bmask(types::I32, args[0]) } else { args[0] };
-                self.b.ins().splat(type_of(ty), lane)
-            }
-            Expr::Iota => self.lanes(types::I32X4, [0, 1, 2, 3]),
-            Expr::First(_) => self.b.ins().extractlane(args[0], 0),
-            Expr::Unary(op, a) => self.unary(op, self.ty(a), ty, args[0]),
-            Expr::Binary(op, a, b) => self.binary(op, self.ty(a), args[0], args[1], b),
-            Expr::Compare(op, a, _) => {
-                let (floats, integers) = match op {
-                    CompareOp::Eq => (FloatCC::Equal, IntCC::Equal),
-                    CompareOp::Ne => (FloatCC::NotEqual, IntCC::NotEqual),
-                    CompareOp::Lt => (FloatCC::LessThan, IntCC::SignedLessThan),
-                    CompareOp::Le => (FloatCC::LessThanOrEqual, IntCC::SignedLessThanOrEqual),
-                    CompareOp::Gt => (FloatCC::GreaterThan, IntCC::SignedGreaterThan),
-                    CompareOp::Ge => (FloatCC::GreaterThanOrEqual, IntCC::SignedGreaterThanOrEqual),
-                };
-                let (is_float, ins) = (self.ty(a).lane.is_float(), self.b.ins());
-                if is_float { ins.fcmp(floats, args[0], args[1]) } else { ins.icmp(integers, args[0], args[1]) }
-            }
-            Expr::Select(..) => self.select(ty, args[0], args[1], args[2]),
-            Expr::MulAdd(..) => self.b.ins().fma(args[0], args[1], args[2]),
-            Expr::Call(name, _) => {
-                let mut signature = self.module.make_signature();
-                signature.params = vec![AbiParam::new(type_of(ty)); args.len()];
-                signature.returns = vec![AbiParam::new(type_of(ty))];
-                let callee = self.module.declare_function(name, Linkage::Import, &signature)?;
-                let callee = self.module.declare_func_in_func(callee, self.b.func);
-                let call = self.b.ins().call(callee, &args);
-                self.b.inst_results(call)[0]
-            }
-        })
-    }
-
-    fn unary(&mut self, op: Unary, from: Type, to: Type, a: Value) -> Value {
-        let (ty, signed, grows) = (type_of(to), op == Unary::Convert, to.lane.bytes() > from.lane.bytes());
-        if op == Unary::Bitcast {
-            return self.bitcast(ty, a);
-        }
-        let ins = self.b.ins();
-        match (op, from.lane.is_float(), to.lane.is_float()) {
-            (Unary::Sqrt, ..) => ins.sqrt(a),
-            (Unary::Floor, ..) => ins.floor(a),
-            (Unary::Ceil, ..) => ins.ceil(a),
-            (Unary::Trunc, ..) => ins.trunc(a),
-            (Unary::Nearest, ..) => ins.nearest(a),
-            (_, true, true) if grows => ins.fpromote(ty, a),
-            (_, true, true) => ins.fdemote(ty, a),
-            (_, true, false) if signed => ins.fcvt_to_sint_sat(ty, a),
-            (_, true, false) => ins.fcvt_to_uint_sat(ty, a),
-            (_, false, true) if signed => ins.fcvt_from_sint(ty, a),
-            (_, false, true) => ins.fcvt_from_uint(ty, a),
-            _ if !grows => ins.ireduce(ty, a),
-            _ if signed => ins.sextend(ty, a),
-            _ => ins.uextend(ty, a),
-        }
-    }
-
-    fn binary(&mut self, op: Binary, ty: Type, a: Value, mut b: Value, second: Reg) -> Value {
-        match (op, self.function.regs[second].constant) {
-            (Binary::Shl | Binary::Shr | Binary::ShrUnsigned, Some(amount)) => {
-                b = self.b.ins().iconst(types::I32, amount as i64);
-            }
-            (Binary::ZipLow | Binary::ZipHigh, _) => {
-                let half = if op == Binary::ZipHigh { 8 } else { 0 };
-                let bytes = std::array::from_fn(|at| (half + at / 8 * 4 + at / 4 % 2 * 16 + at % 4) as u8);
-                let zipped = self.shuffle(a, b, bytes);
-                return self.bitcast(type_of(ty), zipped);
-            }
-            (Binary::Max | Binary::Min, _) if ty.lane.is_float() => {
-                let (low, high) = if op == Binary::Max { (b, a) } else { (a, b) };
-                let first_wins = self.b.ins().fcmp(FloatCC::LessThan, low, high);
-                return self.select(ty, first_wins, a, b);
-            }
-            _ => {}
-        }
-        let ins = self.b.ins();
-        match (op, ty.lane.is_float()) {
-            (Binary::Add, true) => ins.fadd(a, b),
-            (Binary::Sub, true) => ins.fsub(a, b),
-            (Binary::Mul, true) => ins.fmul(a, b),
-            (_, true) => ins.fdiv(a, b),
-            (Binary::Add, _) => ins.iadd(a, b),
-            (Binary::Sub, _) => ins.isub(a, b),
-            (Binary::Mul, _) => ins.imul(a, b),
-            (Binary::Div, _) => ins.sdiv(a, b),
-            (Binary::DivUnsigned, _) => ins.udiv(a, b),
-            (Binary::Max, _) => ins.smax(a, b),
-            (Binary::Min, _) => ins.smin(a, b),
-            (Binary::And, _) => ins.band(a, b),
-            (Binary::Or, _) => ins.bor(a, b),
-            (Binary::Xor, _) => ins.bxor(a, b),
-            (Binary::Shl, _) => ins.ishl(a, b),
-            (Binary::Shr, _) => ins.sshr(a, b),
-            (Binary::ShrUnsigned, _) => ins.ushr(a, b),
-            _ => ins.icmp(IntCC::UnsignedLessThan, a, b),
-        }
     }
 }

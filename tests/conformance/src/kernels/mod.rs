@@ -1,0 +1,10 @@
+//! The kernels of the cases. The build script compiles this module too.
+
+pub mod constants;
+pub mod control;
+pub mod five;
+pub mod folds;
+pub mod memory;
+pub mod models;
+pub mod operations;
+pub mod spellings;

@@ -1,0 +1,52 @@
+//! The conformance suite: every case on every lane, as a test named `LANE::GROUP::CASE`.
+//!
+//! A case launches kernels through the public API and compares the results with plain Rust, within the bounds of
+//! `docs/semantics.md`. With `TILEKILN_LANES=all`, a lane that cannot start fails. Otherwise its tests are reported as
+//! ignored, with the reason.
+
+mod array;
+mod cases;
+mod exceptions;
+mod kernels;
+mod lanes;
+mod number;
+mod value;
+
+use std::process::ExitCode;
+
+use libtest_mimic::{Arguments, Trial};
+use tilekiln::Device;
+
+use crate::lanes::Run;
+
+/// How a case ends.
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
+
+fn main() -> ExitCode {
+    let required = match std::env::var("TILEKILN_LANES").as_deref() {
+        Ok("all") => true,
+        Ok("") | Err(std::env::VarError::NotPresent) => false,
+        _ => {
+            eprintln!("TILEKILN_LANES must be `all` or unset");
+            return ExitCode::FAILURE;
+        }
+    };
+    let cases = cases::all();
+    let names: Vec<String> = cases.iter().map(|case| case.0.clone()).collect();
+    let mut trials = vec![Trial::test("exceptions_name_real_cases", move || Ok(exceptions::check_names(&names)?))];
+    for lane in lanes::on_this_machine() {
+        let device = Device::by_name(lane);
+        if let (Err(reason), false) = (&device, required) {
+            eprintln!("not run: {lane}: {reason}");
+        }
+        for (name, case) in cases.clone() {
+            let (device, ignored) = (device.clone(), device.is_err() && !required);
+            let trial = Trial::test(format!("{lane}::{name}"), move || {
+                let outcome = case(&Run::new(device?)).map_err(|error| error.to_string());
+                Ok(exceptions::judge(lane, &name, outcome)?)
+            });
+            trials.push(trial.with_ignored_flag(ignored));
+        }
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}

@@ -13,9 +13,16 @@ impl<'a> Lowering<'a> {
         let mut terms = vec![self.b.int(buffer.offset as i64)];
         for (number, &(axis, stride)) in buffer.strides.iter().enumerate() {
             let Some(place) = point.places.get(&axis) else { continue };
-            // Sweeps step by powers of two, so adding the constant never carries from one panel into the next.
-            for mut part in [place.reg, self.b.int(place.plus.into())] {
-                if let Some(panel) = buffer.panel.filter(|_| number == 0) {
+            let panel = buffer.panel.filter(|_| number == 0);
+            // Sweeps step by powers of two, so adding the constant never carries from one panel into the next. A block
+            // of a dot's rows may have any height, so there it is added first.
+            let parts = if panel.is_some() && point.lanes.is_none_or(|lanes| lanes.axis != axis) {
+                [self.place(point, axis), self.b.int(0)]
+            } else {
+                [place.reg, self.b.int(place.plus.into())]
+            };
+            for mut part in parts {
+                if let Some(panel) = panel {
                     let width = self.b.rung.panel();
                     let before = self.b.with(Binary::And, part, -f64::from(width));
                     terms.push(self.b.with(Binary::Mul, before, (panel / u64::from(width)) as f64));

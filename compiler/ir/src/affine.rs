@@ -30,7 +30,7 @@ impl Affine {
     }
 
     /// The same for the low 32 bits of a coordinate, which may then have any integer type of that width or more.
-    pub(crate) fn of_low_bits(kernel: &Kernel, coord: Coord) -> Affine {
+    pub fn of_low_bits(kernel: &Kernel, coord: Coord) -> Affine {
         match coord {
             Coord::Axis(_) => Affine::of(kernel, coord),
             Coord::Value(value) => Affine::of_value(kernel, value, DEPTH, |dtype| dtype.is_int() && dtype.bits() >= 32),

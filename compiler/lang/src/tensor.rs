@@ -192,7 +192,7 @@ impl Recorder {
 
     /// A plain store is one-to-one only while the scaled positions in its coordinates stay within an i32.
     fn require_no_wrap(&mut self, coord: Coord, tensor: &str) {
-        let axes = Affine::of(&self.kernel, coord).axes;
+        let axes = Affine::of_low_bits(&self.kernel, coord).axes;
         if axes.len() <= 1 && axes.values().all(|step| step.as_const().is_some_and(|step| step.abs() == 1)) {
             return;
         }

@@ -192,5 +192,7 @@ fn an_index_that_overflows_is_refused(run: &Run) -> Outcome {
     [[1 << 16, (1 << 16) + 1], [1, (1 << 31) + 1024]]
         .into_iter()
         .try_for_each(|shape| refused(kernels::flatten(&one.view().broadcast(shape)?, &mut y.view_mut()), "i32"))?;
+    // The fifth position would wrap round to the first.
+    refused(kernels::spread_unsigned(&one.view().broadcast([5])?, &mut y.view_mut()), "i32")?;
     y.expect_list(&[i32::poison()])
 }

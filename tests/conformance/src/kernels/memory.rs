@@ -57,6 +57,13 @@ pub fn flatten(x: &Tensor<i32, M, N>, flat: &mut Tensor<i32, L>) {
     }
 }
 
+#[kernel]
+pub fn spread_unsigned(x: &Tensor<i32, N>, y: &mut Tensor<i32, L>) {
+    for n in grid(N) {
+        y.store(n.index().cast::<u32>() * (1 << 30), x.load(n));
+    }
+}
+
 /// The last grid reads its temp in another order than it was stored in.
 #[kernel]
 pub fn flatten_and_flip(x: &Tensor<i32, M, N>, flat: &mut Tensor<i32, { M * N }>, flipped: &mut Tensor<i32, N, M>) {

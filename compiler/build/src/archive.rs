@@ -131,3 +131,53 @@ impl Platform {
         bytes.into_inner()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use object::ObjectSection;
+    use object::read::archive::ArchiveFile;
+
+    use super::*;
+
+    /// No linker for most of these is at hand, so this reads back what one would look for.
+    #[track_caller]
+    fn check(triple: &str, file_name: &str, mangling: &str) {
+        let platform = Platform::of(triple).unwrap();
+        let record = platform.record("record", &Bundle { kernels: Vec::new(), symbols: vec!["grid".into()] });
+        assert_eq!(platform.file_name("kernel"), file_name);
+        assert_eq!(
+            platform.check_imports(&record).unwrap_err(),
+            "its code calls `grid`, which a program need not define"
+        );
+
+        let file = object::File::parse(&*record).unwrap();
+        let symbol = file.symbol_by_name(&format!("{mangling}record")).unwrap();
+        let section = file.section_by_index(symbol.section_index().unwrap()).unwrap();
+        let start = symbol.address() - section.address();
+        let mut pointers: Vec<_> = section.relocations().map(|(offset, _)| offset - start).collect();
+        pointers.sort();
+        assert_eq!(pointers, [0, 16, 32]);
+
+        let archive = platform.archive(&[("record".into(), record.clone())]);
+        let index = ArchiveFile::parse(&*archive).unwrap().symbols().unwrap().unwrap();
+        let names: Vec<_> = index.map(|symbol| symbol.unwrap().name()).collect();
+        assert_eq!(names, [format!("{mangling}record").as_bytes()]);
+    }
+
+    #[test]
+    fn each_format_defines_the_record() {
+        check("x86_64-unknown-linux-gnu", "libkernel.a", "");
+        check("aarch64-unknown-linux-musl", "libkernel.a", "");
+        check("x86_64-apple-darwin", "libkernel.a", "_");
+        check("aarch64-apple-darwin", "libkernel.a", "_");
+        check("x86_64-pc-windows-gnu", "libkernel.a", "");
+        check("x86_64-pc-windows-msvc", "kernel.lib", "");
+        check("aarch64-pc-windows-msvc", "kernel.lib", "");
+    }
+
+    #[test]
+    fn other_targets_are_refused() {
+        let message = Platform::of("wasm32-unknown-unknown").err().unwrap().to_string();
+        assert!(message.starts_with("error: tilekiln cannot compile for wasm32-unknown-unknown"), "{message}");
+    }
+}

@@ -199,10 +199,12 @@ impl Recorder {
     /// The range of an axis, and the sizes that must fit an i32 for its positions to fit.
     pub fn range(&mut self, interval: Interval) -> (Range, Vec<Size>) {
         let Interval { start, end } = interval;
-        let extremes = [start, end].iter().filter_map(|bound| Some(self.size(bound.size?))).collect();
         match (self.bound_size(start), self.bound_size(end)) {
-            (Some(start), Some(end)) => (Range::Sizes(start, end), extremes),
-            _ => (Range::Values(self.bound_value(start), self.bound_value(end)), extremes),
+            (Some(start), Some(end)) => (Range::Sizes(start.clone(), end.clone()), vec![start, end]),
+            _ => {
+                let extremes = [start, end].iter().filter_map(|bound| Some(self.size(bound.size?))).collect();
+                (Range::Values(self.bound_value(start), self.bound_value(end)), extremes)
+            }
         }
     }
 }

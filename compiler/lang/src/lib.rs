@@ -11,6 +11,7 @@ mod dim;
 mod launcher;
 mod localize;
 mod loops;
+mod misuse;
 mod number;
 mod operators;
 mod random;

@@ -1,0 +1,9 @@
+//! Kernels that spell the language in many ways, and a harness that builds users' crates with Cargo.
+
+#[doc(hidden)]
+pub mod control;
+mod project;
+#[doc(hidden)]
+pub mod spellings;
+
+pub use project::Project;

@@ -1,0 +1,127 @@
+//! A user's crate in a scratch folder. All share this workspace's target folder, so dependencies are built once.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// A package that depends on tilekiln, without the runtime's GPU devices.
+pub struct Project {
+    name: String,
+    folder: PathBuf,
+    target: PathBuf,
+}
+
+/// What a run of Cargo did.
+struct Outcome {
+    success: bool,
+    stdout: String,
+    stderr: String,
+}
+
+impl Project {
+    /// An empty package in `scratch/folder`, where `scratch` is a test's `CARGO_TARGET_TMPDIR`. Nothing of it is built.
+    pub fn new(scratch: &str, folder: &str, name: &str, edition: &str) -> Project {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap();
+        let target = Path::new(scratch).parent().unwrap().to_owned();
+        let project = Project { name: name.into(), folder: Path::new(scratch).join("projects").join(folder), target };
+        if project.folder.exists() {
+            fs::remove_dir_all(&project.folder).unwrap();
+        }
+        let (runtime, build) = (root.join("runtime"), root.join("compiler/build"));
+        let manifest = format!(
+            "[package]\nname = {name:?}\nversion = \"0.0.0\"\nedition = {edition:?}\n\
+             [dependencies]\ntilekiln = {{ path = {runtime:?}, default-features = false }}\n\
+             [build-dependencies]\ntilekiln-build = {{ path = {build:?} }}\n\
+             [profile.dev]\ndebug = false\n[workspace]\n"
+        );
+        // Cargo cleans only the kinds of target that a package has.
+        project.write("Cargo.toml", &manifest).write("src/main.rs", "fn main() {}").write("build.rs", "fn main() {}");
+        fs::copy(root.join("Cargo.lock"), project.folder.join("Cargo.lock")).unwrap();
+        project.succeed(&["clean", "--package", name]);
+        project
+    }
+
+    /// Writes a file of the package.
+    pub fn write(&self, path: &str, text: &str) -> &Project {
+        let path = self.folder.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+        self
+    }
+
+    /// Lists another package under both `[dependencies]` and `[build-dependencies]`.
+    pub fn depend_on(&self, other: &Project) -> &Project {
+        let manifest = fs::read_to_string(self.folder.join("Cargo.toml")).unwrap();
+        let line = format!("dependencies]\n{} = {{ path = {:?} }}\n", other.name, other.folder);
+        self.write("Cargo.toml", &manifest.replace("dependencies]\n", &line))
+    }
+
+    /// What a `cargo check` that must fail says of the user's source.
+    ///
+    /// rustc words its own errors differently in each release, so only their first lines and places are kept.
+    #[track_caller]
+    pub fn refusal(&self) -> String {
+        let outcome = self.cargo(&["check", "--message-format=short"]);
+        assert!(!outcome.success, "the build succeeded");
+        let lines: Vec<&str> = match outcome.stderr.split_once("--- stderr\n") {
+            Some((_, script)) => {
+                script.trim_end().lines().map(|line| line.strip_prefix("  ").unwrap_or(line)).collect()
+            }
+            None => outcome.stderr.lines().filter(|line| !line.starts_with("error: could not compile")).collect(),
+        };
+        lines.join("\n") + "\n"
+    }
+
+    fn cargo(&self, args: &[&str]) -> Outcome {
+        let mut command = Command::new(env!("CARGO"));
+        command.args(["--offline", "--quiet", "--color=never"]).args(args).current_dir(&self.folder);
+        command.env("CARGO_TARGET_DIR", &self.target).env("RUST_BACKTRACE", "1").env_remove("TILEKILN_DEVICE");
+        let output = command.output().unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Outcome { success: output.status.success(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+
+    /// Runs Cargo, which must succeed without a warning, and returns what it printed.
+    #[track_caller]
+    pub fn succeed(&self, args: &[&str]) -> String {
+        let outcome = self.cargo(args);
+        assert!(outcome.success && outcome.stderr.is_empty(), "cargo {args:?}:\n{}{}", outcome.stdout, outcome.stderr);
+        outcome.stdout
+    }
+
+    /// The folder that holds the build script's output and its `OUT_DIR`.
+    fn script_folder(&self) -> PathBuf {
+        let folders = fs::read_dir(self.target.join("debug/build")).unwrap().map(|entry| entry.unwrap().path());
+        let is_ours = |folder: &PathBuf| {
+            let name = folder.file_name().unwrap().to_string_lossy();
+            name.rsplit_once('-').is_some_and(|(name, _)| name == self.name) && folder.join("out").exists()
+        };
+        let [folder] = folders.filter(is_ours).collect::<Vec<_>>().try_into().unwrap();
+        folder
+    }
+
+    /// What the latest run of the build script compiled, and did not find in its cache.
+    pub fn compiled(&self) -> Vec<String> {
+        let output = fs::read_to_string(self.script_folder().join("output")).unwrap();
+        output.lines().filter_map(|line| line.strip_prefix("compiled ")).map(str::to_owned).collect()
+    }
+
+    /// The files in one of the compiler's folders: `lib` or `cache`.
+    pub fn files(&self, folder: &str) -> BTreeMap<String, Vec<u8>> {
+        let entries = fs::read_dir(self.script_folder().join("out/tilekiln").join(folder)).unwrap().map(Result::unwrap);
+        entries.map(|entry| (entry.file_name().into_string().unwrap(), fs::read(entry.path()).unwrap())).collect()
+    }
+
+    /// Cuts each entry of the cache in half, as a full disk might.
+    pub fn damage_cache(&self) {
+        for (name, bytes) in self.files("cache") {
+            fs::write(self.script_folder().join("out/tilekiln/cache").join(name), &bytes[..bytes.len() / 2]).unwrap();
+        }
+    }
+
+    /// The bytes of the package's program.
+    pub fn program(&self) -> Vec<u8> {
+        fs::read(self.target.join("debug").join(format!("{}{}", self.name, std::env::consts::EXE_SUFFIX))).unwrap()
+    }
+}

@@ -1,0 +1,159 @@
+//! Builds users' crates with Cargo.
+
+use tilekiln_build_tests::Project;
+
+const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
+const BUILD: &str = include_str!("../../../examples/quickstart/build.rs");
+
+/// Two small kernels, of which the second holds a line number in its code.
+const TWO_KERNELS: &str = "use tilekiln::kernel::*;
+#[kernel]
+pub fn fill(y: &mut Tensor<i32, N>) {
+    for n in grid(N) {
+        y.store(n, 7);
+    }
+}
+#[kernel]
+pub fn refuse(y: &mut Tensor<i32, N>) {
+    for n in grid(each(N)) {
+        assert!(y.load(n) == 0);
+    }
+}
+";
+
+/// Prints what the two kernels do.
+const RUN_TWO: &str = "fn main() {
+    let mut y = tilekiln::Tensor::<i32>::zeros(&tilekiln::Device::cpu().unwrap(), [2]).unwrap();
+    kernels::fill(&mut y).unwrap();
+    println!(\"{:?} {}\", y.to_vec().unwrap(), kernels::refuse(&mut y).unwrap_err());
+}
+";
+
+fn two_kernels(folder: &str, name: &str) -> Project {
+    let project = Project::new(SCRATCH, folder, name, "2024");
+    project.write("build.rs", BUILD).write("src/kernels.rs", TWO_KERNELS);
+    project.write("src/main.rs", &format!("mod kernels;\n{RUN_TWO}"));
+    project
+}
+
+#[track_caller]
+fn check_two(output: &str, value: i32, line: u32) {
+    let (values, place) = (format!("[{value}, {value}] "), format!("src/kernels.rs:{line}:9"));
+    assert!(output.starts_with(&values) && output.contains(&place), "{output}");
+}
+
+#[test]
+fn the_five_kernels_build_in_edition_2021() {
+    let project = Project::new(SCRATCH, "five", "user-five", "2021");
+    project.write("build.rs", BUILD).write("src/main.rs", include_str!("../fixtures/main.rs"));
+    project.write("src/kernels.rs", include_str!("../../../examples/quickstart/src/kernels.rs"));
+    let output = project.succeed(&["run"]);
+    let values: Vec<f64> =
+        output.trim().trim_matches(['[', ']']).split(", ").map(|text| text.parse().unwrap()).collect();
+    let expected = [1.0, 2.0, 3.0, 1.0, 2.0, 3.0].map(|x: f64| x.exp() / (1f64.exp() + 2f64.exp() + 3f64.exp()));
+    assert_eq!(values.len(), 6);
+    assert!(values.iter().zip(expected).all(|(value, expected)| (value - expected).abs() < 1e-6), "{output}");
+}
+
+#[test]
+fn an_edit_compiles_only_its_kernel() {
+    let project = two_kernels("cache", "user-cache");
+    check_two(&project.succeed(&["run"]), 7, 11);
+    let (all, entries) = (project.compiled(), project.files("cache").len());
+    assert_eq!(all.len(), entries);
+
+    project.write("src/kernels.rs", &TWO_KERNELS.replace("y.store(n, 7);", "let eight = 8;\ny.store(n, eight);"));
+    check_two(&project.succeed(&["run"]), 8, 12);
+    let edited: Vec<_> = all.iter().filter(|line| line.starts_with("kernel `fill`")).cloned().collect();
+    assert_eq!((project.compiled(), edited.len() * 2), (edited, all.len()));
+    assert_eq!((project.files("cache").len(), project.files("lib").len()), (entries, 2), "stale files are removed");
+
+    project.damage_cache();
+    project.write(
+        "build.rs",
+        "extern crate tilekiln_build as tilekiln; mod src { pub mod kernels; }
+        fn main() { tilekiln::Builder::new().targets([\"cuda:sm_75\"]).compile() }",
+    );
+    check_two(&project.succeed(&["run"]), 8, 12);
+    let base = if cfg!(target_arch = "x86_64") { "cpu:x86-64-v2" } else { "cpu:aarch64" };
+    let narrowed =
+        ["fill", "refuse"].map(|name| [base, "cuda:sm_75"].map(|rung| format!("kernel `{name}` for {rung}")));
+    assert_eq!(project.compiled(), narrowed.concat());
+}
+
+#[test]
+fn two_folders_give_the_same_bytes() {
+    let [first, second] = ["here", "somewhere/else"].map(|folder| {
+        let project = two_kernels(folder, "user-twice");
+        project.succeed(&["build"]);
+        assert!(!project.compiled().is_empty(), "each build starts from nothing");
+        (project.files("lib"), project.program())
+    });
+    assert_eq!(first.0.len(), 2);
+    assert!(first.0 == second.0, "the archives differ");
+    assert!(first.1 == second.1, "the programs differ");
+}
+
+#[test]
+fn every_kind_of_target_links() {
+    let project = two_kernels("targets", "user-targets");
+    project.write("src/lib.rs", "#![forbid(unsafe_code)]\npub mod kernels;");
+    project.write("examples/through_lib.rs", &format!("use user_targets::kernels;\n{RUN_TWO}"));
+    let both = "#[path = \"../src/kernels.rs\"]\nmod kernels;\n#[test]\nfn both() {
+        main();
+        let mut y = [0; 3];
+        user_targets::kernels::fill(&mut tilekiln::ViewMut::from_slice([3], &mut y).unwrap()).unwrap();
+        assert_eq!(y, [7; 3]);
+    }";
+    project.write("tests/own_copy.rs", &format!("{both}\n{RUN_TWO}"));
+    check_two(&project.succeed(&["run"]), 7, 11);
+    check_two(&project.succeed(&["run", "--example", "through_lib"]), 7, 11);
+    assert!(project.succeed(&["test", "--test", "own_copy"]).contains("1 passed"));
+}
+
+#[test]
+fn a_kernel_calls_another_crate() {
+    let library = two_kernels("library", "user-library");
+    library.write("src/lib.rs", "pub mod kernels;");
+    let project = two_kernels("caller", "user-caller");
+    project.depend_on(&library).write(
+        "src/kernels.rs",
+        "use tilekiln::kernel::*;
+        #[kernel]
+        pub fn fill(y: &mut Tensor<i32, N>) {
+            user_library::kernels::fill(y);
+            for n in grid(N) { y.store(n, y.load(n) + 2); }
+        }
+        #[kernel]
+        pub fn refuse(y: &mut Tensor<i32, N>) { user_library::kernels::refuse(y) }",
+    );
+    check_two(&project.succeed(&["run"]), 9, 11);
+}
+
+/// Each fixture is a kernels.rs, then `// ----`, then what `cargo check` says of it.
+#[test]
+fn mistakes_stop_the_build_with_a_whole_message() {
+    let project = two_kernels("mistakes", "user-mistakes");
+    let host = "mod kernels;\nfn main() {}";
+    let unlisted =
+        "mod kernels;\nfn main() {}\npub fn run(y: &mut tilekiln::Tensor<f64>) {\n    kernels::clear(y).unwrap();\n}";
+    for (name, build, main) in [
+        ("declarations", BUILD, host),
+        ("types", BUILD, host),
+        ("borrows", BUILD, host),
+        ("capture", BUILD, host),
+        ("unlisted", BUILD, unlisted),
+        ("no_build_script", "fn main() {}", host),
+    ] {
+        let path = format!("{}/fixtures/{name}.txt", env!("CARGO_MANIFEST_DIR"));
+        let fixture = std::fs::read_to_string(&path).unwrap();
+        let (source, expected) = fixture.split_once("// ----\n").unwrap();
+        project.write("build.rs", build).write("src/main.rs", main).write("src/kernels.rs", source);
+        let message = project.refusal();
+        if std::env::var_os("TILEKILN_BLESS").is_some() {
+            std::fs::write(&path, format!("{source}// ----\n{message}")).unwrap();
+        } else {
+            assert!(message == expected, "{name} gives\n{message}\nand not\n{expected}");
+        }
+    }
+}

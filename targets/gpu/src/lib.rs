@@ -95,6 +95,7 @@ fn compile_grids(
 ) -> Result<(Code, Option<Diagnostic>), Diagnostic> {
     let (mut grids, mut version, mut excess) = (Vec::new(), (6, 3), None);
     for (number, grid) in kernel.grids.iter().enumerate() {
+        support::check_tiles(kernel, grid)?;
         let plan = Plan::new(kernel, grid, target, variant);
         let (program, groups) = lower::lower(&plan, grid, findings);
         if program.words.len() > MOST_WORDS {
@@ -131,11 +132,12 @@ fn compile_grids(
     Ok((if target.is_wgsl() { Code::Wgsl(grids) } else { Code::Ptx { version, grids } }, excess))
 }
 
-/// Whether a grid that does little else stores elements narrower than a word, which WGSL does slowly unless rows are
+/// Whether a kernel that does little else stores elements narrower than a word, which WGSL does slowly unless rows are
 /// aligned.
 fn stores_narrow(kernel: &Kernel) -> bool {
     let narrow = |stmt: &&Stmt| matches!(stmt, Stmt::Store { tensor, .. } if kernel.interface.tensors[*tensor].dtype.bytes() < 4);
-    kernel.grids.iter().any(|grid| table::products(kernel, grid).is_empty() && grid.body.walk().iter().any(narrow))
+    kernel.grids.iter().all(|grid| table::products(kernel, grid).is_empty())
+        && kernel.grids.iter().any(|grid| grid.body.walk().iter().any(narrow))
 }
 
 fn temps(kernel: &Kernel) -> Vec<Temp> {

@@ -9,7 +9,7 @@ use tilekiln_ir::{Axes, Axis, AxisKind, Grid, Kernel, Op, Stmt, Value};
 use tilekiln_passes::{Role, Roles, Table, Wish, length_bound};
 
 use crate::layout::bit_count;
-use crate::plan::{Factors, accumulators, shapes, values};
+use crate::plan::{Factors, accesses, accumulators, shapes, values};
 use crate::target::Target;
 use crate::variant::Variant;
 
@@ -46,6 +46,28 @@ fn unbreakable(kernel: &Kernel, grid: &Grid) -> Axes {
         }
     }
     axes
+}
+
+/// The contiguous axes of the accesses that no other access outdoes, in having their axes and more.
+fn contiguous(kernel: &Kernel, grid: &Grid) -> Axes {
+    let runs = accesses(kernel, grid)
+        .into_iter()
+        .map(|(_, index)| (kernel.index_shape(index), Roles::contiguous(kernel, index)));
+    let runs: BTreeSet<(Axes, Axes)> = runs.collect();
+    let largest =
+        runs.iter().filter(|(shape, _)| !runs.iter().any(|(other, _)| other != shape && other.is_superset(shape)));
+    largest.flat_map(|(_, axes)| axes).copied().collect()
+}
+
+/// The axes that dots contract besides a long contiguous one, such as a convolution's window. They are taken a lane at
+/// a time, which leaves the whole depth to that one, and pads nothing.
+fn windows(kernel: &Kernel, roles: &Roles, products: &[Factors]) -> Axes {
+    let is_deep = |axis: &&Axis| {
+        roles.loaded_along.contains(axis) && length_bound(kernel, **axis).is_none_or(|bound| bound >= 16)
+    };
+    let others =
+        products.iter().filter_map(|dot| Some(&dot.contracted - &[*dot.contracted.iter().rfind(is_deep)?].into()));
+    others.flatten().filter(|axis| !roles.loaded_along.contains(axis)).collect()
 }
 
 /// Whether rolling `axis` would take several passes: some tile has it, and also needs a reduction over it.
@@ -169,9 +191,11 @@ impl Table for Sizes {
     fn wishes(&self, kernel: &Kernel, grid: &Grid, roles: &Roles) -> BTreeMap<Axis, Wish> {
         let (shapes, products, unbreakable) = (shapes(kernel, grid), products(kernel, grid), unbreakable(kernel, grid));
         let row = self.variant.row.filter(|_| products.is_empty()).zip(self.guarded_row(kernel, grid, roles, &shapes));
+        let windows = &windows(kernel, roles, &products) - &unbreakable;
         let whole = |axis: Axis| match row {
             Some((lanes, own)) if own == axis => lanes,
             _ if unbreakable.contains(&axis) => self.largest(),
+            _ if windows.contains(&axis) => 1,
             _ if products.is_empty() => self.largest().min(8192),
             _ => 128,
         };
@@ -185,7 +209,7 @@ impl Table for Sizes {
                 (AxisKind::Each, ..) => growth.settle(axis, 1),
                 (_, Some(hint), _) => growth.settle(axis, hint),
                 (AxisKind::Whole, _, Some(bound)) => growth.settle(axis, bound as u32),
-                _ if guarded(axis) => growth.settle(axis, whole(axis)),
+                _ if guarded(axis) || windows.contains(&axis) => growth.settle(axis, whole(axis)),
                 _ => {}
             }
         }
@@ -193,13 +217,15 @@ impl Table for Sizes {
             self.grow_products(&mut growth, roles, &products, &shapes);
         }
         let limits: Vec<(&Axes, u32)> = shapes.iter().map(|shape| (shape, ELEMENTS)).collect();
-        let all: Vec<Axis> = roles.of.keys().copied().collect();
-        let contiguous: Vec<Axis> = roles.loaded_along.union(&roles.stored_along).copied().collect();
+        let along = contiguous(kernel, grid);
+        let (contiguous, others): (Vec<Axis>, Vec<Axis>) = roles.of.keys().partition(|axis| along.contains(axis));
         let reduced: Vec<Axis> = contiguous.iter().copied().filter(|axis| roles.of[axis] > Role::Pointwise).collect();
-        // A length is unknown, so no axis takes the whole budget while others could share it.
-        growth.grow(&contiguous, 256, &limits);
-        growth.grow(&reduced, 1024, &limits);
-        growth.grow(&all, u32::MAX, &limits);
+        // Lengths are unknown, so no axis takes the whole budget while others could share it. The more axes a tile has,
+        // the shorter its rows tend to be.
+        growth.grow(&contiguous, if shapes.iter().any(|shape| shape.len() > 2) { 64 } else { 256 }, &limits);
+        growth.grow(&reduced, ELEMENTS, &limits);
+        growth.grow(&others, ELEMENTS, &limits);
+        growth.grow(&contiguous, ELEMENTS, &limits);
         let wish =
             |axis: Axis, bits: u32| Wish { span: 1 << bits, least: 16, whole: whole(axis), guarded: guarded(axis) };
         growth.bits.iter().map(|(&axis, &bits)| (axis, wish(axis, bits))).collect()

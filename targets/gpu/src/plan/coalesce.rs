@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use tilekiln_ir::{Axes, Axis, Grid, Kernel, Op, Stmt, TensorId};
+use tilekiln_ir::{Axes, Axis, Grid, Kernel, TensorId};
 use tilekiln_passes::Role;
 
-use super::Plan;
+use super::{Plan, accesses};
 use crate::layout::{Bit, LANE_BITS, Layout, bit_count, bits_of};
 use crate::target::Target;
 use crate::variant::{Run, Variant};
@@ -25,15 +25,7 @@ pub struct Coalescing {
 
 impl Coalescing {
     pub fn of(kernel: &Kernel, grid: &Grid, target: &Target, variant: &Variant) -> Coalescing {
-        let accesses = grid.body.walk().into_iter().filter_map(|stmt| match stmt {
-            Stmt::Store { tensor, index, .. } => Some((*tensor, index)),
-            Stmt::Let(value) => match &kernel.values[*value].op {
-                Op::Load { tensor, index, .. } => Some((*tensor, index)),
-                _ => None,
-            },
-            _ => None,
-        });
-        let mut accesses: Vec<_> = accesses.collect();
+        let mut accesses = accesses(kernel, grid);
         accesses.sort_by_cached_key(|(_, index)| std::cmp::Reverse(bit_count(kernel, &kernel.index_shape(index))));
         let mut coalescing = Coalescing { order: Vec::new(), vectors: BTreeMap::new(), fewest_vectors: None };
         for (tensor, index) in accesses {

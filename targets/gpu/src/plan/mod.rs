@@ -7,13 +7,13 @@
 
 mod coalesce;
 mod dot;
-
-use std::collections::BTreeSet;
+mod survey;
 
 use coalesce::Coalescing;
 pub use dot::{Factors, Fragments, Method};
 use rustc_hash::FxHashMap;
-use tilekiln_ir::{Axes, Axis, AxisKind, Block, Carried, Coord, ExitKind, Grid, Kernel, Op, Stmt, TensorId, Value};
+pub use survey::{accesses, accumulators, shapes, store_shape, values};
+use tilekiln_ir::{Axis, AxisKind, Block, Carried, Coord, ExitKind, Grid, Kernel, Op, Stmt, TensorId, Value};
 use tilekiln_passes::Roles;
 
 use crate::layout::{Layout, bit_count};
@@ -58,37 +58,6 @@ pub struct Plan<'a> {
     pub sources: FxHashMap<Value, Vec<Layout>>,
     /// For a value that comes from loads, the axis along which they are contiguous.
     leans: FxHashMap<Value, Axis>,
-}
-
-/// Every value of a grid, in program order.
-pub fn values(grid: &Grid) -> Vec<Value> {
-    let defined = |stmt: &Stmt| match stmt {
-        Stmt::For { carried, .. } => carried.iter().flat_map(|carried| [carried.current, carried.result]).collect(),
-        _ => stmt.results(),
-    };
-    grid.body.walk().into_iter().flat_map(defined).collect()
-}
-
-/// The shapes of a grid's values and stores.
-pub fn shapes(kernel: &Kernel, grid: &Grid) -> BTreeSet<Axes> {
-    let of_values: BTreeSet<&Axes> = values(grid).into_iter().map(|value| &kernel.values[value].axes).collect();
-    let stores = grid.body.walk().into_iter().filter_map(|stmt| match stmt {
-        Stmt::Store { index, value, .. } => Some(store_shape(kernel, index, *value)),
-        _ => None,
-    });
-    of_values.into_iter().cloned().chain(stores).collect()
-}
-
-/// The most elements that the results of staged dots have in any one block.
-pub fn accumulators(kernel: &Kernel, block: &Block) -> u64 {
-    let is_staged = |value: &Value| Factors::of(kernel, *value).is_some_and(|dot| !dot.is_direct(kernel));
-    let own = block.stmts.iter().flat_map(Stmt::results).filter(is_staged);
-    let own = own.map(|value| 1 << bit_count(kernel, &kernel.values[value].axes).min(32)).sum();
-    block.stmts.iter().flat_map(Stmt::blocks).map(|inner| accumulators(kernel, inner)).fold(own, u64::max)
-}
-
-pub fn store_shape(kernel: &Kernel, index: &[Coord], value: Value) -> Axes {
-    &kernel.index_shape(index) | &kernel.values[value].axes
 }
 
 impl<'a> Plan<'a> {

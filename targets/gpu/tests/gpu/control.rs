@@ -78,5 +78,11 @@ fn what_a_rung_lacks_is_named() {
         "kernel exp(x: &f64[N], y: &mut f64[N]) { grid n = span(N) { %x = load x[n]; %y = exp %x; store y[n] = %y } }";
     assert_eq!(refusal(exp, Arch::WgslCore), "wgpu:core has no 64-bit types, and `x` holds f64");
     assert_eq!(refusal(exp, Arch::Sm80), "cuda:sm_80 has no `exp` of f64");
+    let huge = "kernel huge(y: &mut i32[4096, 4096]) { grid {
+      i = whole(4096); j = whole(4096); %ones = broadcast 1 over i, j
+      %y = for step = each(3) carry(%acc = %ones) { %next = add %acc, %acc; yield %next }
+      store y[i, j] = %y
+    } }";
+    assert_eq!(refusal(huge, Arch::Sm75), "a tile over `i`, `j` has more than the 65536 elements that a GPU can hold");
     assert_eq!(refusal(exp, Arch::X86V2), "x86-64-v2 is not a GPU");
 }

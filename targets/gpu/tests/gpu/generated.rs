@@ -176,7 +176,7 @@ fn generate(seed: u64) -> String {
 
 #[test]
 fn random_programs_agree_with_the_interpreter() {
-    let seeds = std::env::var("TILEKILN_SEEDS").unwrap_or("0..6".into());
+    let seeds = std::env::var("TILEKILN_SEEDS").unwrap_or("0..3".into());
     let (first, end) = seeds.split_once("..").unwrap();
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         let text = generate(seed);

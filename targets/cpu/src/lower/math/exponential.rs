@@ -9,8 +9,8 @@ use super::{bits_of, clamp, float_of, polynomial, unless};
 use crate::lower::arithmetic::{magnitude, with_sign};
 use crate::vector::{Binary, Builder, Reg, Unary};
 
-/// 2^x on [0, 1], within a relative 8.3e-8.
-const EXP2: [f32; 6] = [1.0, 0.693_151_3, 0.240_164_44, 0.055_799_913, 0.009_017_029, 0.001_867_130_9];
+/// 2^x on [0, 1], from fit.py.
+const EXP2: [f32; 6] = [1.0, 0.693_154_7, 0.240_132_03, 0.055_896_975, 0.008_902_2, 0.001_914_034_5];
 
 pub fn exp(b: &mut Builder, x: Reg) -> Reg {
     // Rounding this product costs under 1.3 |x| ULP, which the stated bound allows.

@@ -1,4 +1,4 @@
-"""Prints the coefficients of log, sin, cos and erf. Needs NumPy.
+"""Prints the coefficients of exp2, log, sin, cos and erf. Needs NumPy.
 
 Each is a minimax fit by Lawson's reweighted least squares. The coefficients are rounded to f32 one at a time, the
 lowest power first, and the others are fitted again to make up for it.
@@ -38,7 +38,7 @@ def fit(name: str, x: Values, y: Values, scale: Values, above: int, below: int =
         lowest = min(np.flatnonzero(free), key=lambda term: powers[term])
         terms[lowest], free[lowest] = np.float32(terms[lowest]), False
     print(f"{name}: within {error.max():.1e}")
-    for polynomial in [terms[upper], [1, *terms[~upper]]][: 1 + (below > 0)]:
+    for polynomial in [list(terms[upper]), [1, *terms[~upper]]][: 1 + (below > 0)]:
         print("  [" + ", ".join(str(np.float32(term)) for term in polynomial) + "]")
 
 
@@ -46,6 +46,9 @@ def points(low: float, high: float) -> Values:
     return (low + high) / 2 + (high - low) / 2 * np.cos((np.arange(1000) + 0.5) * np.pi / 1000)
 
 
+f = points(0, 1)
+# A place is the same size all the way. Rounding errors grow toward 1, so the fit must leave them more room there.
+fit("EXP2", f, 2**f, 1.5 - f, 6, first=1)
 f = points(0.5**0.5 - 1, 2**0.5 - 1)
 ratio = np.log1p(f) / f
 fit("LOG", f, ratio, ratio, 9, first=1)

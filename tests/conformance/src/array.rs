@@ -27,6 +27,9 @@ pub enum Placement {
 /// The guards before and after an array. This many elements keep any alignment that an artifact may ask for.
 const GUARDS: usize = 256;
 
+/// Given an element's number, index and value, says what it should have been, if it is wrong.
+type Objection<'a, T> = &'a dyn Fn(usize, &[usize], T) -> Option<String>;
+
 pub struct Array<T> {
     tensor: Tensor<T>,
     layout: Layout,
@@ -179,8 +182,7 @@ impl<T: Value> Array<T> {
         })
     }
 
-    /// `objection` is given an element's number, index and value, and says what it should have been.
-    fn compare(&self, objection: &dyn Fn(usize, &[usize], T) -> Option<String>) -> Outcome {
+    fn compare(&self, objection: Objection<'_, T>) -> Outcome {
         let elements = self.layout.indices().zip(self.read()?).enumerate();
         let mut faults = elements.filter_map(|(number, (index, found))| {
             objection(number, &index, found).map(|expected| format!("{index:?} is {found:?}, not {expected}"))

@@ -273,7 +273,6 @@ fn words(run: &Run) -> Vec<u32> {
     floats.into_iter().chain(special).map(f32::to_bits).chain(integers).chain(seeded).collect()
 }
 
-#[expect(clippy::unnecessary_cast, reason = "one macro casts every type to every type")]
 fn casts(run: &Run) -> Outcome {
     let words = words(run);
     let (x, mut y) = (run.list(&words)?, run.output::<u32>([10, 10, words.len()])?);
@@ -299,7 +298,6 @@ fn casts(run: &Run) -> Outcome {
     })
 }
 
-#[expect(clippy::unnecessary_cast, reason = "one macro casts every type to every type")]
 fn wide_casts(run: &Run) -> Outcome {
     macro_rules! results {
         ($x:expr) => {{

@@ -116,7 +116,6 @@ pub fn float_atomics(x: &Tensor<f32, R, C>, sums: &mut Tensor<f32, C>, extremes:
     }
 }
 
-#[expect(clippy::too_many_arguments, reason = "the number of arguments is what is tested")]
 #[kernel]
 pub fn add_eight(
     a: &Tensor<i32, N>,

@@ -18,7 +18,7 @@ const DEFAULT_SHARED: u32 = 48 << 10;
 pub(super) struct Context {
     pub card: Card,
     raw: sys::CUcontext,
-    stream: sys::CUstream,
+    pub stream: sys::CUstream,
     /// The error after which the context does nothing more.
     lost: OnceLock<String>,
 }

@@ -6,6 +6,7 @@ mod pool;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -112,6 +113,10 @@ impl Backend for Cuda {
 
     fn is_lost(&self) -> bool {
         self.pool.context.is_lost()
+    }
+
+    fn cuda_stream(&self) -> Option<*mut c_void> {
+        Some(self.pool.context.stream.cast())
     }
 
     fn allocate(&self, bytes: u64) -> Result<Box<dyn Storage>> {

@@ -1,6 +1,7 @@
 //! What each kind of device provides.
 
 use std::any::Any;
+use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
 use crate::launch::{Call, Temps};
@@ -24,6 +25,11 @@ pub(crate) trait Backend: Send + Sync {
     /// Whether it has failed for good, so that opening its name again should give a new device.
     fn is_lost(&self) -> bool {
         false
+    }
+
+    /// The `CUstream` on which all its work runs, if it is a CUDA device.
+    fn cuda_stream(&self) -> Option<*mut c_void> {
+        None
     }
 
     /// Memory that holds zeros.

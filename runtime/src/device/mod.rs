@@ -3,6 +3,7 @@
 mod backend;
 mod open;
 
+use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
 
@@ -64,6 +65,12 @@ impl Device {
     /// A GPU's driver otherwise compiles each kernel at its first launch. Launches by other threads run as usual.
     pub fn preload(&self, launches: impl FnOnce() -> Result<()>) -> Result<()> {
         launch::preloading(self, launches)
+    }
+
+    /// A CUDA device's `CUstream`, on which the GPU kit records its events. This may change in any release.
+    #[doc(hidden)]
+    pub fn cuda_stream(&self) -> Option<*mut c_void> {
+        self.backend().cuda_stream()
     }
 
     pub(crate) fn backend(&self) -> &dyn Backend {

@@ -13,6 +13,7 @@ mod number;
 mod value;
 
 use std::process::ExitCode;
+use std::sync::{Arc, LazyLock};
 
 use libtest_mimic::{Arguments, Trial};
 use tilekiln::Device;
@@ -35,14 +36,15 @@ fn main() -> ExitCode {
     let names: Vec<String> = cases.iter().map(|case| case.0.clone()).collect();
     let mut trials = vec![Trial::test("exceptions_name_real_cases", move || Ok(exceptions::check_names(&names)?))];
     for lane in lanes::on_this_machine() {
-        let device = Device::by_name(lane);
-        if let (Err(reason), false) = (&device, required) {
+        // A required lane opens at its first case, so that a run of one lane starts no other lane's driver.
+        let device = Arc::new(LazyLock::new(move || Device::by_name(lane)));
+        if !required && let Err(reason) = &**device {
             eprintln!("not run: {lane}: {reason}");
         }
         for (name, case) in cases.clone() {
-            let (device, ignored) = (device.clone(), device.is_err() && !required);
+            let (device, ignored) = (device.clone(), !required && device.is_err());
             let trial = Trial::test(format!("{lane}::{name}"), move || {
-                let outcome = case(&Run::new(device?)).map_err(|error| error.to_string());
+                let outcome = case(&Run::new(Result::clone(&device)?)).map_err(|error| error.to_string());
                 Ok(exceptions::judge(lane, &name, outcome)?)
             });
             trials.push(trial.with_ignored_flag(ignored));

@@ -1,0 +1,70 @@
+"""What is timed, at what size, and against which aim."""
+
+from dataclasses import dataclass
+
+AIM = 0.9
+LAUNCH_AIM = 1.2
+
+# Triton's choices: the tile's sizes, then its warps and its stages.
+TRITON_CHOICES = {
+    "half product": ("128x128x64.w4.s3", "128x256x64.w8.s3", "128x128x32.w4.s4", "128x128x64.w8.s4"),
+    "single product": ("128x128x16.w8.s3", "128x64x32.w4.s3", "64x64x32.w4.s3"),
+    "attention": ("128x64.w4.s3", "128x64.w8.s3", "64x64.w4.s3", "128x128.w8.s2"),
+    "softmax": ("1.w4.s1", "1.w8.s1", "1.w16.s1"),
+    "bias_gelu": ("1x1024.w4.s1", "4x1024.w8.s1"),
+}
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A kernel at one size: M, K and N; heads, length and width; or rows and columns."""
+
+    kernel: str
+    dtype: str
+    sizes: tuple[int, ...]
+
+    @staticmethod
+    def of(item: str) -> "Workload":
+        """The workload of an item, which is `KERNEL/TYPE/SIZES/WHO/TILE`."""
+        kernel, dtype, sizes, _, _ = item.split("/")
+        return Workload(kernel, dtype, tuple(map(int, sizes.split("x"))))
+
+    def __str__(self) -> str:
+        return f"{self.kernel}/{self.dtype}/{'x'.join(map(str, self.sizes))}"
+
+    @property
+    def memory_bound(self) -> bool:
+        return self.kernel in ("softmax", "bias_gelu")
+
+    @property
+    def work(self) -> int:
+        """The bytes read and written if it is memory-bound, and otherwise the operations of its dots."""
+        if self.memory_bound:
+            rows, columns = self.sizes
+            return 4 * (2 * rows * columns + (columns if self.kernel == "bias_gelu" else 0))
+        if self.kernel == "attention":
+            heads, length, width = self.sizes
+            return 2 * heads * length * (length + 1) * width
+        m, k, n = self.sizes
+        return 2 * m * k * n
+
+    @property
+    def triton_choices(self) -> tuple[str, ...]:
+        product = "single product" if self.dtype == "f32" else "half product"
+        return TRITON_CHOICES.get(self.kernel) or TRITON_CHOICES[product]
+
+
+def workloads(small: bool) -> list[Workload]:
+    """The most telling first, since the budget cuts from the end. The memory-bound ones far exceed any GPU's cache."""
+    table = [
+        ("matmul", "f16", (4096, 4096, 4096), (24, 48, 40)),
+        ("attention", "f16", (32, 4096, 64), (2, 19, 64)),
+        ("softmax", "f32", (16384, 4096), (3, 2048)),
+        ("bias_gelu", "f32", (16384, 4096), (3, 72)),
+        ("attention", "f16", (32, 4096, 128), (1, 19, 128)),
+        ("matmul", "bf16", (4096, 4096, 4096), (24, 16, 40)),
+        ("matmul", "f32", (4096, 4096, 4096), (24, 16, 40)),
+        ("linear_gelu", "f32", (4096, 1024, 4096), (24, 16, 40)),
+        ("softmax", "f32", (65536, 1024), (5, 72)),
+    ]
+    return [Workload(kernel, dtype, tiny if small else full) for kernel, dtype, full, tiny in table]

@@ -1,0 +1,89 @@
+//! Each kernel's tile choices, by name, behind one signature.
+
+use tilekiln::{Result, Tensor, bf16, f16};
+
+use crate::tiled::*;
+use crate::{kernels, truth};
+
+/// A launch on some inputs and one output.
+pub type Launcher<T> = fn(&[Tensor<T>], &mut Tensor<T>) -> Result<()>;
+
+/// A kernel's name, the name of its tile, and its launch.
+pub type Choice<T> = (&'static str, &'static str, Launcher<T>);
+
+/// The choices of one kernel: the compiler's own, then the listed ones, whose names end with their tiles.
+macro_rules! choices {
+    ($kernel:ident, [$($tiled:ident),*], |$x:ident, $y:ident| $arguments:tt) => {
+        vec![
+            (stringify!($kernel), "default", (|$x, $y| kernels::$kernel $arguments) as Launcher<Self>),
+            $((stringify!($kernel), &stringify!($tiled)[stringify!($kernel).len() + 1..], |$x, $y| $tiled $arguments)),*
+        ]
+    };
+}
+
+macro_rules! matmuls {
+    () => {
+        choices!(matmul, [matmul_128x128x32, matmul_128x64x32, matmul_64x64x32], |x, y| (&x[0], &x[1], y))
+    };
+}
+
+/// An element type that is timed.
+pub trait Timed: tilekiln::Element + Copy + Into<f32> {
+    /// The most that an element may be off, as a share of the largest in its row. For a 16-bit type it is four times
+    /// what rounding the result alone may cost.
+    const TOLERANCE: f64;
+
+    fn nearest(value: f32) -> Self;
+
+    fn choices() -> Vec<Choice<Self>>;
+}
+
+impl Timed for f32 {
+    const TOLERANCE: f64 = 1e-4;
+
+    fn nearest(value: f32) -> f32 {
+        value
+    }
+
+    fn choices() -> Vec<Choice<f32>> {
+        let linear_gelus =
+            choices!(linear_gelu, [linear_gelu_128x128x32, linear_gelu_128x64x32, linear_gelu_64x64x32], |x, y| (
+                &x[0], &x[1], &x[2], y
+            ));
+        let softmaxes = choices!(softmax, [softmax_2, softmax_4], |x, y| (&x[0], y));
+        let bias_gelus =
+            choices!(bias_gelu, [bias_gelu_1x1024, bias_gelu_4x1024, bias_gelu_16x256], |x, y| (&x[0], &x[1], y));
+        [matmuls!(), linear_gelus, softmaxes, bias_gelus].concat()
+    }
+}
+
+impl Timed for f16 {
+    const TOLERANCE: f64 = 1.0 / 512.0;
+
+    fn nearest(value: f32) -> f16 {
+        f16::from_f32(value)
+    }
+
+    fn choices() -> Vec<Choice<f16>> {
+        let attentions = choices!(attention, [attention_128x64, attention_64x64, attention_64x32], |x, y| (
+            &x[0],
+            &x[1],
+            &x[2],
+            truth::scale(x[0].shape()[2]),
+            y
+        ));
+        [matmuls!(), attentions].concat()
+    }
+}
+
+impl Timed for bf16 {
+    const TOLERANCE: f64 = 1.0 / 64.0;
+
+    fn nearest(value: f32) -> bf16 {
+        bf16::from_f32(value)
+    }
+
+    fn choices() -> Vec<Choice<bf16>> {
+        matmuls!()
+    }
+}

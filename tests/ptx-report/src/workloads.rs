@@ -1,5 +1,8 @@
 //! The kernels that are measured, and the least traffic that their tilings need.
 
+/// The lanes of a tile along the axis of each name.
+type Tile<'a> = &'a dyn Fn(&str) -> u64;
+
 /// A kernel at one size.
 pub struct Workload {
     pub name: &'static str,
@@ -9,7 +12,7 @@ pub struct Workload {
     /// The lowest capability at which its dots should run on tensor cores.
     pub cores: Option<u32>,
     /// The bytes that must move if each workgroup moves each element that it needs once, given the tile's sizes.
-    pub least: Box<dyn Fn(&dyn Fn(&str) -> u64) -> u64>,
+    pub least: Box<dyn Fn(Tile) -> u64>,
 }
 
 macro_rules! fixture {
@@ -20,13 +23,13 @@ macro_rules! fixture {
 
 /// A matmul of 256 x 256 x 256 whose operands and result have elements of these sizes.
 fn matmul(name: &'static str, text: String, [operand, result]: [u64; 2], cores: Option<u32>) -> Workload {
-    let least = move |tile: &dyn Fn(&str) -> u64| 256 * 256 * (operand * (256 / tile("n") + 256 / tile("m")) + result);
+    let least = move |tile: Tile| 256 * 256 * (operand * (256 / tile("n") + 256 / tile("m")) + result);
     Workload { name, text, dims: &[("M", 256), ("K", 256), ("N", 256)], cores, least: Box::new(least) }
 }
 
 /// One head of 256 queries in f16.
 fn attention(name: &'static str, depth: u64) -> Workload {
-    let least = move |tile: &dyn Fn(&str) -> u64| {
+    let least = move |tile: Tile| {
         let keys: u64 = (1..=256 / tile("i")).map(|number| number * tile("i")).sum();
         2 * depth * (2 * 256 + 2 * keys)
     };

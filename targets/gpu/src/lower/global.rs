@@ -84,7 +84,7 @@ impl Lowering<'_> {
         let ty = Type::of(dtype);
         let native = match op {
             BinaryOp::Add => !(ty.is_float() && self.b.target.is_wgsl()),
-            BinaryOp::Min | BinaryOp::Max => !ty.is_float() && !(ty.is_signed() && self.b.target.is_wgsl()),
+            BinaryOp::Min | BinaryOp::Max => !(ty.is_float() || (ty.is_signed() && self.b.target.is_wgsl())),
             _ => true,
         };
         if native {

@@ -36,6 +36,18 @@ pub(super) fn check(kernel: &Kernel, grid: &Grid) -> Result<(), Diagnostic> {
     Ok(())
 }
 
+/// Atomics of one operation commute, but `add` and `max`, say, give another result in another order.
+fn one_operation(name: &str, atomics: &[Access<'_>]) -> Result<(), Diagnostic> {
+    let spell = |access: &Access<'_>| match access.store {
+        Some(StoreKind::Atomic(op)) => format!("`atomic_{}`", op.name()),
+        _ => String::new(),
+    };
+    let Some(other) = atomics.iter().find(|access| access.store != atomics[0].store) else { return Ok(()) };
+    let (first, second) = (spell(&atomics[0]), spell(other));
+    let message = format!("this {second} races with the {first} on `{name}` in this grid: their order would show");
+    Err(Diagnostic::new(other.location, message).with_help("move it to a grid of its own, or to another tensor"))
+}
+
 /// A store of some kind, or else a load.
 struct Access<'a> {
     store: Option<StoreKind>,
@@ -66,7 +78,9 @@ impl<'a> Checker<'a> {
     fn tensor(&self, name: &str, accesses: &[Access<'_>]) -> Result<(), Diagnostic> {
         let is_atomic = |access: &Access<'_>| matches!(access.store, Some(StoreKind::Atomic(_)));
         if accesses.iter().any(is_atomic) {
-            let Some(plain) = accesses.iter().find(|access| !is_atomic(access)) else { return Ok(()) };
+            let Some(plain) = accesses.iter().find(|access| !is_atomic(access)) else {
+                return one_operation(name, accesses);
+            };
             let message = format!("this {} `{name}` races with the atomics that update it in this grid", plain.verb());
             return Err(Diagnostic::new(plain.location, message).with_help("move it to a grid of its own"));
         }

@@ -131,7 +131,7 @@ impl Checker<'_> {
             }
             (Op::Binary(And | Or, ..), _) if data.dtype == DType::Bool => Some(marks[0].clone()),
             (&Op::Cast(value), _) if self.is_condition(value) && data.dtype.is_int() => Some(marks[0].clone()),
-            (Op::Broadcast(..), [Mark::Partial(..)]) => Some(marks[0].clone()),
+            (Op::Broadcast(_, axes), [Mark::Partial(_, spans)]) if axes.is_disjoint(spans) => Some(marks[0].clone()),
             _ => self.unmarked(operands.iter().copied(), at).map(|()| None)?,
         })
     }

@@ -48,6 +48,35 @@ fn a_partial_reduction_feeds_only_its_atomic_or_a_condition() {
 }
 
 #[test]
+fn an_atomic_does_not_count_spans() {
+    let fault = "this `atomic_add` to `z` runs once for each span of `n`, so its result depends on the cut\n\
+                 help: make the index or the value depend on `n`, or move the atomic out of the loop over `n`";
+    check(BOTH, "atomic add z[m] = 1.0", fault);
+    check(ROWS, "for n = span(N) { %x = load x[m, 0]; atomic add z[m] = %x }", fault);
+    check(
+        BOTH,
+        "%x = load x[m, n]; %s = reduce add %x over n; %b = broadcast %s over n; atomic add z[m] = %b",
+        "one span",
+    );
+    check(BOTH, "atomic max z[m] = 1.0", "");
+    check(BOTH, "%one = broadcast 1.0 over n; atomic add z[m] = %one", "");
+    check(ROWS, "%i = load ids[m]; atomic add z[%i] = 1.0", "");
+    check("m = span(M), n = each(N), one = span(1)", "atomic add z[m] = 1.0", "");
+    check(ROWS, "for n = span(N) { %x = load x[m, n]; %s = reduce add %x over n; atomic add z[m] = %s }", "");
+    let own =
+        "%a = start m; %b = end m; %t = for k = each(%a..%b) carry(%s = 0.0) { BODY; %n = add %s, 1.0; yield %n }";
+    check(ROWS, &own.replace("BODY", "atomic add z[0] = 1.0"), "");
+    check(ROWS, &format!("{}; atomic add z[0] = %t", own.replace("BODY;", "")), "");
+}
+
+#[test]
+fn the_atomics_on_a_tensor_have_one_operation() {
+    let fault = "this `atomic_max` races with the `atomic_add` on `z` in this grid: their order would show";
+    check(ROWS, "%x = load x[m, 0]; atomic add z[0] = %x; atomic max z[0] = %x", fault);
+    check(ROWS, "%x = load x[m, 0]; atomic add z[0] = %x; atomic add z[m] = %x; atomic max y[0, 0] = %x", "");
+}
+
+#[test]
 fn a_plain_store_is_one_to_one() {
     let fault = "this store to `z` may write one element from several positions of `m`";
     let at = |index: &str| format!("%m = index m; {index}; store z[%i] = 1.0");
@@ -109,7 +138,7 @@ fn accesses_are_equal_or_disjoint() {
         "store y[m, n] = 1.0 @\"k.rs\":3:1; %y = load y[n, m] @4:1",
         "k.rs:4:1: this load from `y` races with the store to it on line 3",
     );
-    check(ROWS, "atomic add z[0] = 1.0; %z = load z[m]", "this load from `z` races with the atomics");
+    check(ROWS, "atomic add z[m] = 1.0; %z = load z[m]", "this load from `z` races with the atomics");
 }
 
 #[test]

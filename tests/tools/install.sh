@@ -25,6 +25,10 @@ lack() {
     rustfmt) cargo fmt --version &>/dev/null || echo "rustfmt (rustup component add rustfmt)" ;;
     clippy) cargo clippy --version &>/dev/null || echo "clippy (rustup component add clippy)" ;;
     cc | c++) type -P "$1" >/dev/null || echo "$1 (Debian: build-essential)" ;;
+    apt-get)
+        type -P apt-get >/dev/null ||
+            echo "qemu-aarch64, aarch64-linux-gnu-gcc and aarch64-linux-gnu-objdump, or Debian's apt-get to fetch them"
+        ;;
     flock) type -P flock >/dev/null || echo "flock (Debian: util-linux)" ;;
     esac
 }
@@ -43,10 +47,19 @@ stamp() {
     pins "$1"
 }
 
+aarch64_programs=(aarch64-linux-gnu-gcc aarch64-linux-gnu-objdump qemu-aarch64)
+
+# A machine that has these needs no kit for them.
+has_aarch64_programs() { (($(type -P "${aarch64_programs[@]}" | wc -l) == ${#aarch64_programs[@]})); }
+
 is_installed() {
     # A virtual environment's python is a link, which dangles once the machine's Python is replaced.
     local witness=bin/python
     [[ $1 != vulkan ]] || witness=lavapipe.json
+    if [[ $1 == aarch64 ]]; then
+        if has_aarch64_programs; then return 0; fi
+        witness=programs/qemu-aarch64
+    fi
     [[ -e $tools/$1/$witness ]] && stamp "$1" | cmp -s - "$tools/$1.stamp"
 }
 
@@ -56,9 +69,32 @@ make_python_kit() {
     "$tools/$1/bin/python" -m pip install --quiet --no-deps --requirement "$root/tests/tools/$1.txt"
 }
 
+# Unpacks the packages, and those of their dependencies that the machine lacks. It needs no root, and changes no system.
+make_aarch64_kit() {
+    local folder=$tools/aarch64 package program flag
+    local apt=(apt-get -qq -o "Dir::State::Lists=$folder/apt/lists" -o "Dir::Cache=$folder/apt" -o Debug::NoLocking=1
+        -o "APT::Sandbox::User=$(id -un)")
+    mkdir -p "$folder"/apt/{lists,archives}/partial "$folder/programs"
+    "${apt[@]}" update
+    pins aarch64 | xargs "${apt[@]}" install --download-only --reinstall --no-install-recommends
+    for package in "$folder"/apt/archives/*.deb; do dpkg-deb --extract "$package" "$folder"; done
+    rm -r "$folder/apt"
+    for program in "${aarch64_programs[@]}"; do
+        flag=()
+        [[ $program != *-gcc ]] || flag=("--sysroot=$folder")
+        {
+            echo '#!/usr/bin/env bash'
+            echo "LD_LIBRARY_PATH=${folder@Q}/usr/lib/x86_64-linux-gnu exec ${folder@Q}/usr/bin/$program ${flag[*]@Q} \"\$@\""
+        } >"$folder/programs/$program"
+        chmod +x "$folder/programs/$program"
+        "$folder/programs/$program" --version >/dev/null
+    done
+}
+
 make_kit() {
     local folder=$tools/$1 program
     case $1 in
+    aarch64) make_aarch64_kit ;;
     lint | peers) make_python_kit "$1" ;;
     nvidia)
         make_python_kit nvidia
@@ -100,6 +136,7 @@ install() {
         if is_installed "$kit"; then continue; fi
         wanted+=("$kit")
         case $kit in
+        aarch64) needs+=(apt-get) ;;
         vulkan) needs+=(micromamba) ;;
         peers) needs+=(python3 c++) ;;
         *) needs+=(python3) ;;

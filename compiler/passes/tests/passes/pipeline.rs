@@ -2,11 +2,11 @@
 
 use std::fmt::Write;
 
-use tilekiln_ir::interpreter::Sample;
-use tilekiln_ir::{AxisKind, Diagnostic, Kernel, check_rules, verify};
+use tilekiln_generator::{Options, generate};
+use tilekiln_ir::interpreter::{Cut, Sample};
+use tilekiln_ir::{AxisKind, Const, Diagnostic, Kernel, check_rules};
 use tilekiln_passes::{Outcome, Roles, fuse, mask, roll, simplify, temps};
 
-use crate::generator::generate;
 use crate::oracle::{assert_same, expectation, expectations, scheduled, whole_axes};
 use crate::{cases, parse};
 
@@ -136,20 +136,24 @@ fn reductions_that_nest_too_deep_are_refused() {
 fn random_kernels_keep_their_meaning() {
     let seeds = std::env::var("TILEKILN_SEEDS").unwrap_or("0..400".to_owned());
     let [first, last] = <[&str; 2]>::from(seeds.split_once("..").unwrap()).map(|seed| seed.parse::<u64>().unwrap());
-    let (mut legal, mut merged, mut inlined, mut rolled, mut refused) = (0, 0, 0, 0, 0);
+    let (mut compared, mut merged, mut inlined, mut rolled, mut refused) = (0, 0, 0, 0, 0);
     for seed in first..last {
-        let text = generate(seed);
-        let original = Kernel::parse(&text).unwrap_or_else(|fault| panic!("{fault}\n{text}"));
-        verify(&original).unwrap_or_else(|fault| panic!("{fault}\n{text}"));
-        if check_rules(&original).is_err() {
+        let (mut original, runs) = generate(seed, Options { volume: 200, portable: false });
+        // The test's own table chooses the sizes.
+        original.axes.values_mut().for_each(|axis| axis.hint = None);
+        let expected = runs.iter().map(|run| run.sample(&original)).filter_map(|inputs| {
+            // A launch whose assertion fails leaves nothing to compare.
+            Some((inputs.clone(), inputs.run(&original, Cut::Whole).ok()?))
+        });
+        let (mut fused, expected) = (original.clone(), Vec::from_iter(expected));
+        if expected.is_empty() {
             continue;
         }
-        legal += 1;
-        let (mut fused, expected) = (original.clone(), expectations(&original));
+        compared += 1;
         let decisions = fuse(&mut fused);
         merged += u64::from(decisions.iter().any(|decision| decision.outcome == Outcome::Merged));
         inlined += u64::from(decisions.iter().any(|decision| decision.outcome == Outcome::Inlined));
-        check_rules(&fused).unwrap_or_else(|fault| panic!("{fault}\n{text}\n{fused}"));
+        check_rules(&fused).unwrap_or_else(|fault| panic!("{fault}\n{original}\n{fused}"));
         assert_same(&original, &fused, &expected);
         assert_same(&original, &poisoned(&fused), &expected);
         for (span, long) in [(2, u64::MAX), (3, seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 20), (4, 0)] {
@@ -160,10 +164,10 @@ fn random_kernels_keep_their_meaning() {
         }
     }
     // The test would prove little if the generator or the passes mostly gave up.
-    let counts = format!("{legal} legal, {merged} merged, {inlined} inlined, {rolled} rolled, {refused} refused");
+    let counts = format!("{compared} compared, {merged} merged, {inlined} inlined, {rolled} rolled, {refused} refused");
     println!("{counts}");
     assert!(
-        legal * 2 > last - first && merged * 10 > legal && inlined * 20 > legal && refused * 5 < rolled,
+        compared * 2 > last - first && merged * 10 > compared && inlined * 20 > compared && refused * 5 < rolled,
         "{counts}"
     );
 }
@@ -173,8 +177,13 @@ fn poisoned(kernel: &Kernel) -> Kernel {
     let mut grids = String::new();
     for (temp, _) in temps(kernel).into_iter().filter(|(_, zeroed)| !zeroed) {
         let data = &kernel.interface.tensors[temp];
-        let index: Vec<String> = data.shape.iter().map(|extent| kernel.interface.spell(extent)).collect();
-        writeln!(grids, "grid {{ store {}[{}] = 12345 }}", data.name, index.join(", ")).unwrap();
+        let (mut axes, mut index) = (String::new(), Vec::new());
+        for (number, extent) in data.shape.iter().enumerate() {
+            write!(axes, "j{number} = whole({}); ", kernel.interface.spell(extent)).unwrap();
+            index.push(format!("j{number}"));
+        }
+        let poison = Const::int(data.dtype, 12345);
+        writeln!(grids, "grid {{ {axes}store {}[{}] = {poison} }}", data.name, index.join(", ")).unwrap();
     }
     Kernel::parse(&kernel.to_string().replacen("  grid", &(grids + "grid"), 1)).unwrap()
 }

@@ -1,0 +1,82 @@
+//! The lanes, and the count of what each has run.
+
+use std::fmt;
+
+use tilekiln_bundle::Arch;
+
+use crate::{Case, Verdict};
+
+/// A rung, with a way to run it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// Through the runtime: on this CPU, the simulator's driver, or lavapipe.
+    Device(Arch),
+    /// The aarch64 rung under qemu.
+    Emulated,
+    /// WGSL's schedule printed as PTX. The simulator sees a missing barrier, which lavapipe hides.
+    WgslAsPtx,
+}
+
+impl Lane {
+    /// Every lane.
+    pub fn all() -> Vec<Lane> {
+        let devices = Arch::ALL.iter().rev().filter(|&&arch| arch != Arch::Aarch64).map(|&arch| Lane::Device(arch));
+        devices.chain([Lane::Emulated, Lane::WgslAsPtx]).collect()
+    }
+
+    /// The lane that prints as `name`.
+    pub fn named(name: &str) -> Option<Lane> {
+        Lane::all().into_iter().find(|lane| lane.to_string() == name)
+    }
+
+    /// Whether the semantics make the case's results exact here.
+    pub fn takes(self, case: &Case) -> bool {
+        case.portable || self.arch().device() != tilekiln_bundle::DeviceKind::Wgpu
+    }
+
+    pub(crate) fn arch(self) -> Arch {
+        match self {
+            Lane::Device(arch) => arch,
+            Lane::Emulated => Arch::Aarch64,
+            Lane::WgslAsPtx => Arch::Sm75,
+        }
+    }
+}
+
+impl fmt::Display for Lane {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Lane::WgslAsPtx => f.pad("wgsl-as-ptx"),
+            Lane::Device(Arch::WgslCore) => f.pad("wgsl"),
+            lane => f.pad(lane.arch().name()),
+        }
+    }
+}
+
+/// How many programs have had each verdict on one lane.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    /// Those that ran, and agreed with the interpreter.
+    pub agreed: u64,
+    /// Those that passed a documented limit.
+    pub refused: u64,
+    /// Those that did neither.
+    pub failed: u64,
+}
+
+impl Tally {
+    /// Counts one more.
+    pub fn add(&mut self, verdict: &Verdict) {
+        match verdict {
+            Verdict::Agreed => self.agreed += 1,
+            Verdict::Refused(_) => self.refused += 1,
+            Verdict::Absent(_) | Verdict::Failed(_) => self.failed += 1,
+        }
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} agreed, {} refused, {} failed", self.agreed, self.refused, self.failed)
+    }
+}

@@ -1,0 +1,148 @@
+//! The quick run of the fuzzer, its fixtures, and the checks of the CPU's objects.
+
+mod objects;
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+
+use tilekiln_fuzz::{Case, Lane, Tally, Verdict, Worker, shrink};
+use tilekiln_generator::Run;
+use tilekiln_ir::{Kernel, Op, Stmt};
+
+/// The text of each `.tile` file in a folder, with its name.
+fn files(folder: &str) -> Vec<(String, String)> {
+    let entries = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap();
+    let read =
+        |path: std::path::PathBuf| (path.file_stem().unwrap().display().to_string(), fs::read_to_string(path).unwrap());
+    let mut files: Vec<_> = entries.map(|entry| read(entry.unwrap().path())).collect();
+    files.sort();
+    assert!(!files.is_empty(), "{folder} is empty");
+    files
+}
+
+fn fixtures() -> Vec<(String, Kernel)> {
+    files("../../compiler/ir/tests/fixtures")
+        .into_iter()
+        .map(|(name, text)| (name, Kernel::parse(&text).unwrap()))
+        .collect()
+}
+
+/// Says, past the harness' capture, that something was not run. Under `tests/run` that is a failure.
+fn not_run(what: &str, reason: &str) {
+    assert!(std::env::var("TILEKILN_LANES").as_deref() != Ok("all"), "{what} cannot start: {reason}");
+    writeln!(std::io::stderr(), "NOT RUN: {what}: {reason}").unwrap();
+}
+
+/// Fails unless each case that the lane takes agrees or is refused. Gives the counts, unless the lane cannot start.
+fn check(lane: Lane, cases: impl IntoIterator<Item = (String, Case)>) -> Option<Tally> {
+    let (mut worker, mut tally) = (Worker::new(env!("CARGO_BIN_EXE_tilekiln-fuzz")), Tally::default());
+    for (name, case) in cases.into_iter().filter(|(_, case)| lane.takes(case)) {
+        match worker.check(lane, &case) {
+            Verdict::Absent(reason) => {
+                not_run(&format!("the fuzzer's {lane} lane"), &reason);
+                return None;
+            }
+            Verdict::Failed(fault) => {
+                panic!("{name} on {lane}: {fault}\nshrink it with `tilekiln-fuzz shrink {name} {lane}`")
+            }
+            verdict => tally.add(&verdict),
+        }
+    }
+    Some(tally)
+}
+
+/// Each lane takes seeds of its own, as many as it can run in some seconds.
+macro_rules! lanes {
+    ($($test:ident $name:literal $seeds:expr;)*) => {
+        $(#[test]
+        fn $test() {
+            let cases = $seeds.map(|seed: u64| (seed.to_string(), Case::generate(seed)));
+            if let Some(tally) = check(Lane::named($name).unwrap(), cases) {
+                assert!(tally.agreed > 4 * tally.refused, "{tally}");
+            }
+        })*
+
+        #[test]
+        fn every_lane_has_a_test() {
+            let (mut tested, mut all) = (vec![$($name),*], Vec::from_iter(Lane::all().iter().map(Lane::to_string)));
+            tested.sort_unstable();
+            all.sort_unstable();
+            assert_eq!(tested, all);
+        }
+    };
+}
+
+lanes! {
+    random_kernels_on_x86_64_v2 "x86-64-v2" 0..150;
+    random_kernels_on_x86_64_v3 "x86-64-v3" 150..170;
+    random_kernels_on_x86_64_v4 "x86-64-v4" 170..190;
+    random_kernels_on_aarch64 "aarch64" 190..230;
+    random_kernels_on_sm_75 "sm_75" 230..245;
+    random_kernels_on_sm_80 "sm_80" 245..260;
+    random_kernels_on_wgsl "wgsl" 260..290;
+    random_kernels_on_wgsl_as_ptx "wgsl-as-ptx" 290..300;
+}
+
+#[test]
+fn regressions_stay_fixed_on_every_lane() {
+    for lane in Lane::all() {
+        let cases = files("regressions").into_iter().map(|(name, text)| (name, text.parse().unwrap()));
+        check(lane, cases).inspect(|tally| assert_eq!(tally.refused, 0, "on {lane}"));
+    }
+}
+
+#[test]
+fn the_fixtures_run_on_aarch64_at_ragged_sizes() {
+    let cases = fixtures().into_iter().map(|(name, kernel)| {
+        let run = |(seed, sizes): (u64, [i64; 3])| Run {
+            seed,
+            dims: kernel.interface.dims.values().cloned().zip(sizes).collect(),
+        };
+        let runs = (0..).zip([[3, 67, 35], [7, 19, 131], [1, 1, 1], [2, 0, 3]]).map(run).collect();
+        // These kernels are not exact. A result in f16 may be off by its last bit.
+        let tolerance = if name.ends_with("f16") { 1e-3 } else { 1e-5 };
+        (name, Case { kernel, runs, portable: false, tolerance })
+    });
+    check(Lane::Emulated, cases).inspect(|tally| assert_eq!(tally.refused, 0));
+}
+
+#[test]
+fn a_wrong_value_is_a_failure() {
+    // With no tolerance, a bounded function is bound to differ from the interpreter's somewhere.
+    let text = "// run 1 N=4000\nkernel k(wild: &f32[N], y: &mut f32[N]) { grid { %w = load wild[N]; %y = tanh %w; store y[N] = %y } }";
+    let verdict = Worker::new(env!("CARGO_BIN_EXE_tilekiln-fuzz"))
+        .check(Lane::named("x86-64-v2").unwrap(), &text.parse().unwrap());
+    assert!(matches!(&verdict, Verdict::Failed(fault) if fault.starts_with("a wrong value: y[")), "{verdict:?}");
+}
+
+#[test]
+fn shrinking_leaves_little_but_the_fault() {
+    let stmts =
+        |case: &Case| case.kernel.grids.iter().flat_map(|grid| grid.body.walk()).cloned().collect::<Vec<Stmt>>();
+    let has_dot = |case: &Case| {
+        stmts(case)
+            .iter()
+            .any(|stmt| matches!(stmt, Stmt::Let(value) if matches!(case.kernel.values[*value].op, Op::Dot { .. })))
+    };
+    let large = (0..).map(Case::generate).find(|case| has_dot(case) && (50..100).contains(&stmts(case).len())).unwrap();
+    let small = shrink(large, has_dot);
+    assert!(has_dot(&small) && stmts(&small).len() <= 16 && small.runs.len() == 1, "{small}");
+}
+
+#[test]
+fn the_generator_makes_every_operation_type_and_statement() {
+    let text: String = (0..400).map(|seed| Case::generate(seed).kernel.to_string_without_locations()).collect();
+    let words: std::collections::BTreeSet<&str> =
+        text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').collect();
+    let others = "const scalar size index start end broadcast select mul_add cast bitcast load reduce scan dot plus gather \
+                  store scatter atomic for carry if assert break continue span each whole tile temp";
+    let missing: Vec<&str> = (tilekiln_ir::UnaryOp::ALL.iter().map(|op| op.name()))
+        .chain(tilekiln_ir::BinaryOp::ALL.iter().map(|op| op.name()))
+        .chain(tilekiln_ir::CompareOp::ALL.iter().map(|op| op.name()))
+        .chain(tilekiln_ir::DType::ALL.map(|dtype| dtype.name()))
+        .chain(others.split_whitespace())
+        .filter(|word| !words.contains(word))
+        .collect();
+    assert_eq!(missing, [""; 0]);
+}

@@ -4,7 +4,7 @@ use tilekiln_ir::{self as ir, Axis, Block, Carried, ExitKind, Op, Range, Value};
 
 use super::nest::Point;
 use super::{Lowering, Span};
-use crate::plan::{Storage, capacity, spread};
+use crate::plan::{Storage, capacity, may_wrap, spread};
 use crate::vector::{Binary, Label, Reg, Stmt};
 
 /// Where `continue` and `break` go, and the tiles that they set.
@@ -117,13 +117,22 @@ impl Lowering<'_> {
         let ((start, end), step) = (self.bounds(axis), capacity(self.kernel, axis));
         let even = step == 1 || self.kernel.axes[axis].range.static_length().is_some_and(|n| n % u64::from(step) == 0);
         self.loops.push(OpenLoop { next, done, carried: current.clone() });
-        self.labelled(leaves, done, |this| {
+        let wraps = step > 1 && may_wrap(self.kernel, axis);
+        self.labelled(leaves || wraps, done, |this| {
             this.count(start, end, step, &mut |this, start| {
                 let (full, left) = (this.b.int(step.into()), this.b.binary(Binary::Sub, end, start));
-                let extent = if even { full } else { this.b.binary(Binary::Min, full, left) };
+                let last = wraps.then(|| this.b.with(Binary::Below, left, step + 1));
+                let extent = match last {
+                    _ if even => full,
+                    Some(last) => this.b.select(last, left, full),
+                    None => this.b.binary(Binary::Min, full, left),
+                };
                 this.spans.insert(axis, Span { start, extent });
                 this.adopt(&current);
                 this.labelled(leaves, next, |this| this.block(body, position, &current));
+                if let Some(last) = last {
+                    this.branch(last, |this| this.b.push(Stmt::Leave(done)), |_| {});
+                }
             });
         });
         self.loops.pop();

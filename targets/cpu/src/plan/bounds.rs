@@ -1,4 +1,4 @@
-//! Proves that a coordinate needs no range check.
+//! Proves that a coordinate needs no range check, and that a loop's counter cannot wrap.
 
 use tilekiln_ir::algebra::at_most;
 use tilekiln_ir::{Affine, Axis, BinaryOp, Coord, Kernel, Op, Range, Size, Value};
@@ -18,6 +18,23 @@ pub fn in_range(kernel: &Kernel, coord: Coord, extent: &Size) -> bool {
             most.zip(extent.as_const()).is_some_and(|(most, extent)| most < extent.min(1 << 31))
         }
         _ => false,
+    }
+}
+
+/// Whether a step past the end of an axis' range, or the range's length, may overflow an i64.
+pub fn may_wrap(kernel: &Kernel, axis: Axis) -> bool {
+    let far = |at: i128| at.abs() > 1 << 60;
+    let size = |size: &Size| !matches!(size, Size::Dim(_)) && size.as_const().is_none_or(|at| far(at.into()));
+    let value = |value: Value| match &kernel.values[value].op {
+        Op::Const(constant) => far(constant.to_int()),
+        Op::Size(at) => size(at),
+        Op::Start(outer) | Op::End(outer) => may_wrap(kernel, *outer),
+        Op::Cast(from) => kernel.values[*from].dtype.is_float() || kernel.values[*from].dtype.bytes() == 8,
+        _ => true,
+    };
+    match &kernel.axes[axis].range {
+        Range::Sizes(start, end) => size(start) || size(end),
+        Range::Values(start, end) => value(*start) || value(*end),
     }
 }
 

@@ -10,7 +10,7 @@ mod tasks;
 
 use std::collections::BTreeMap;
 
-pub use bounds::in_range;
+pub use bounds::{in_range, may_wrap};
 pub use buffers::{Buffer, STAGE, longest_step};
 pub use cost::cycles;
 pub use order::Order;

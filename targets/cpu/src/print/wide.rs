@@ -12,9 +12,8 @@ use crate::vector::{Address, Binary, Expr, Function, Lane, Memory, Mode, Reg, St
 
 pub fn print(functions: &[Function], rung: Rung) -> String {
     let bits = rung.lanes * 32;
-    let mut source = include_str!("x86_64.rs.in").to_owned();
-    source += if bits == 512 { include_str!("x86_64_v4.rs.in") } else { include_str!("x86_64_v3.rs.in") };
-    let mut imports = BTreeSet::new();
+    let own = if bits == 512 { include_str!("x86_64_v4.rs.in") } else { include_str!("x86_64_v3.rs.in") };
+    let (mut source, mut imports) = (String::new(), BTreeSet::new());
     for function in functions {
         let mut printer = Printer { function, bits, text: String::new(), constants: BTreeSet::new(), imports };
         printer.block(&function.body);
@@ -24,7 +23,29 @@ pub fn print(functions: &[Function], rung: Rung) -> String {
         imports = printer.imports;
     }
     source.extend(imports);
-    source.replace('@', &format!("_mm{bits}"))
+    with_helpers(source, [include_str!("x86_64.rs.in"), own]).replace('@', &format!("_mm{bits}"))
+}
+
+/// Adds the preludes, without the helpers that nothing calls. rustc would check those too, for every kernel.
+fn with_helpers(mut source: String, preludes: [&str; 2]) -> String {
+    const HELPER: &str = "#[inline(always)] unsafe fn ";
+    let (mut head, mut helpers) = (String::new(), Vec::<String>::new());
+    for line in preludes.into_iter().flat_map(|prelude| prelude.split_inclusive('\n')) {
+        match (line.strip_prefix(HELPER), helpers.last_mut()) {
+            (Some(helper), _) => helpers.push(helper.to_owned()),
+            (None, Some(helper)) if line.starts_with([' ', '}']) => *helper += line,
+            _ => head += line,
+        }
+    }
+    let mut unread = 0;
+    while unread < source.len() {
+        let called =
+            |helper: &mut String| helper.split(['(', '<']).next().is_some_and(|name| source[unread..].contains(name));
+        let added: String = helpers.extract_if(.., called).map(|helper| HELPER.to_owned() + &helper).collect();
+        unread = source.len();
+        source += &added;
+    }
+    head + &source
 }
 
 struct Printer<'a> {

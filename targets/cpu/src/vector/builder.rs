@@ -6,10 +6,11 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use cranelift_entity::{PrimaryMap, SecondaryMap};
+use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use tilekiln_ir::CompareOp;
 
 use super::fold::{Folded, fold};
+use super::prune::prune;
 use super::{Address, Binary, Expr, Function, Label, Lane, Memory, Mode, Reg, RegData, Stmt, Type, Unary};
 use crate::rung::Rung;
 
@@ -48,7 +49,9 @@ impl Builder {
     }
 
     pub fn finish(mut self, symbol: String) -> Function {
-        Function { symbol, body: self.close(), regs: self.regs }
+        let mut body = self.close();
+        prune(&mut body, &mut EntitySet::new());
+        Function { symbol, body, regs: self.regs }
     }
 
     pub fn ty(&self, reg: Reg) -> Type {

@@ -6,6 +6,7 @@
 
 mod builder;
 mod fold;
+mod prune;
 
 pub use builder::Builder;
 use cranelift_entity::{PrimaryMap, entity_impl};

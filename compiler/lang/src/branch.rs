@@ -1,9 +1,9 @@
-//! `if`, `&&`, `||` and `assert!`. On a `bool` each is ordinary Rust; on a tile, both outcomes are captured.
+//! `if`. On a `bool` it is ordinary Rust; on a tile, both arms are captured.
 
 use std::marker::PhantomData;
 
 use half::{bf16, f16};
-use tilekiln_ir::{BinaryOp, DType, Element, Op, Stmt, UnaryOp, Value};
+use tilekiln_ir::{DType, Element, Op, Stmt, UnaryOp, Value};
 
 use crate::dim::Dim;
 use crate::loops::Unfinished;
@@ -50,7 +50,7 @@ impl Recorder {
     }
 
     /// The condition's value, if it is a constant scalar.
-    fn known(&self, value: Value) -> Option<bool> {
+    pub fn known(&self, value: Value) -> Option<bool> {
         let Op::Const(constant) = self.kernel.values[value].op else { return None };
         Some(constant.bits != 0)
     }
@@ -298,10 +298,11 @@ impl Fork {
 }
 
 /// The named tiles that an arm yields, or `None` if it jumps.
-type Outputs = Option<Vec<(&'static str, Handle)>>;
+pub type Outputs = Option<Vec<(&'static str, Handle)>>;
 
 impl Recorder {
-    fn merge(&mut self, condition: Value, regions: Vec<Region>, outputs: &[Outputs]) -> Vec<Handle> {
+    /// Emits a branch with these arms, or outside a grid a selection, and returns its results.
+    pub fn merge(&mut self, condition: Value, regions: Vec<Region>, outputs: &[Outputs]) -> Vec<Handle> {
         let live: Vec<_> = outputs.iter().flatten().collect();
         let mut results = Vec::new();
         if regions.is_empty() {
@@ -339,133 +340,4 @@ impl Recorder {
         self.push(Stmt::If { condition, arms: arms.try_into().expect("an `if` has two arms"), results: arguments });
         results
     }
-}
-
-/// A `&&` or a `||` in progress, whose left side has type `L`.
-pub struct Logic<L> {
-    left: L,
-    /// The value of the left side that settles the result: true for `||`.
-    settles: bool,
-    /// Whether the right side is being captured in a region of its own.
-    guarded: bool,
-}
-
-/// The type of `Self && R`.
-pub trait Connect<R>: Condition {
-    type Output: Condition;
-    fn from_outcome(outcome: Result<bool, Handle>) -> Self::Output;
-}
-
-impl Connect<bool> for bool {
-    type Output = bool;
-    fn from_outcome(outcome: Result<bool, Handle>) -> bool {
-        outcome == Ok(true)
-    }
-}
-
-macro_rules! connect {
-    ($($left:ty, $right:ty;)*) => {$(
-        impl Connect<$right> for $left {
-            type Output = Tile<bool>;
-            fn from_outcome(outcome: Result<bool, Handle>) -> Tile<bool> {
-                outcome.map_or_else(Tile::new, Tile::from)
-            }
-        }
-    )*};
-}
-connect!(bool, Tile<bool>; Tile<bool>, bool; Tile<bool>, Tile<bool>;);
-
-impl<L: Condition> Logic<L> {
-    /// Starts `left || ..` if `settles` is true, else `left && ..`.
-    #[track_caller]
-    pub fn new(left: L, settles: bool) -> Logic<L> {
-        let guarded = match left.decide() {
-            Ok(_) => false,
-            Err(tile) => with(|recorder| {
-                let guarded = !recorder.regions.is_empty() && recorder.shape(recorder.value(tile)).is_empty();
-                guarded.then(|| recorder.open(RegionKind::Arm)).is_some()
-            }),
-        };
-        Logic { left, settles, guarded }
-    }
-
-    /// Whether the Rust of the right side runs.
-    pub fn needs_right(&self) -> bool {
-        self.left.decide() != Ok(self.settles)
-    }
-
-    /// The result. Tiles with axes combine element by element.
-    #[track_caller]
-    pub fn finish<R: Condition>(self, right: Option<R>) -> L::Output
-    where
-        L: Connect<R>,
-    {
-        L::from_outcome(match (self.left.decide(), right) {
-            (_, None) => Ok(self.settles),
-            (Ok(_), Some(right)) => right.decide(),
-            (Err(left), Some(right)) => Err(connect(left, right.into_tile().handle, self.settles, self.guarded)),
-        })
-    }
-}
-
-#[track_caller]
-fn connect(left: Handle, right: Handle, settles: bool, guarded: bool) -> Handle {
-    with(|recorder| {
-        let (a, b) = (recorder.value(left), recorder.value(right));
-        if guarded {
-            let region = recorder.close();
-            if region.stmts.iter().any(|stmt| !matches!(stmt, Stmt::Let(_))) {
-                recorder.open(RegionKind::Arm);
-                let mut arms = [(region, Some(vec![("&&", right)])), (recorder.close(), Some(vec![("&&", left)]))];
-                arms.rotate_left(settles.into());
-                let (regions, outputs): (_, Vec<_>) = arms.into_iter().unzip();
-                return recorder.merge(a, regions, &outputs)[0];
-            }
-            // No operation traps, so a right side without effects needs no branch.
-            for stmt in region.stmts {
-                for value in stmt.results() {
-                    recorder.value_scopes[value.as_u32() as usize] = recorder.scope();
-                }
-                recorder.push(stmt);
-            }
-        }
-        let value = match recorder.known(a) {
-            Some(known) if known == settles => a,
-            Some(_) => b,
-            None => recorder.emit(DType::Bool, Op::Binary(if settles { BinaryOp::Or } else { BinaryOp::And }, a, b)),
-        };
-        recorder.tile(value)
-    })
-}
-
-/// `assert!`. A `bool` is checked now, and a tile, in each live lane, when the kernel runs.
-#[track_caller]
-pub fn assert(condition: impl Condition, message: impl FnOnce() -> String) {
-    match condition.decide() {
-        Ok(true) => {}
-        Ok(false) => panic!("{}", message()),
-        Err(tile) => assert_tile(tile, message()),
-    }
-}
-
-#[track_caller]
-fn assert_tile(tile: Handle, message: String) {
-    with(|recorder| {
-        let mut condition = recorder.value(tile);
-        if recorder.known(condition) == Some(true) {
-            return;
-        }
-        let outside = recorder.regions.is_empty();
-        if outside {
-            recorder.open_grid();
-        }
-        let axes = recorder.shape(condition).clone();
-        if !axes.is_empty() {
-            condition = recorder.emit(DType::Bool, Op::Reduce { op: BinaryOp::And, value: condition, axes });
-        }
-        recorder.push(Stmt::Assert { condition, message, location: recorder.at.clone() });
-        if outside {
-            recorder.close_grid(Vec::new());
-        }
-    })
 }

@@ -6,10 +6,12 @@
 mod bound;
 mod branch;
 mod call;
+mod carried;
 mod compare;
 mod dim;
 mod launcher;
 mod localize;
+mod logic;
 mod loops;
 mod misuse;
 mod number;
@@ -46,17 +48,20 @@ pub mod kernel {
 pub mod __private {
     pub use tilekiln_ir::{CompareOp, ExitKind};
 
-    pub use crate::branch::{Logic, assert, branch, initializing, same};
+    pub use crate::branch::{branch, initializing, same};
     pub use crate::call::{Argument, Call, Definition, Instance, Signature, dim, tile_size};
+    pub use crate::carried::jump;
     pub use crate::compare::Operands;
     pub use crate::launcher::{Capture, Dispatch, Input, Mode, Output, Scalar};
-    pub use crate::loops::{IntoLoop, Loop, While, jump};
+    pub use crate::logic::{Logic, assert};
+    pub use crate::loops::{Loop, While};
     pub use crate::span::label;
     pub use crate::variables::{carry, hold, release};
 
     /// The traits whose methods the macros' output calls, without their names.
     pub mod methods {
         pub use crate::compare::{StagedLeft as _, StagedRight as _, Unstaged as _};
+        pub use crate::loops::IntoLoop as _;
         pub use crate::variables::Place as _;
     }
 }

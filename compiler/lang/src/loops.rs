@@ -3,15 +3,12 @@
 
 use std::marker::PhantomData;
 
-use tilekiln_ir::{
-    Axis, AxisKind, Block, Carried, CompareOp, Const, DType, Diagnostic, Element, Exit, ExitKind, Location, Op, Range,
-    Stmt, UnaryOp, Value,
-};
+use tilekiln_ir::{Axis, AxisKind, Carried, CompareOp, DType, Diagnostic, Element, Location, Op, Range, Stmt, UnaryOp};
 
 use crate::bound::{Extent, Interval};
 use crate::branch::Condition;
 use crate::number::for_tuples;
-use crate::recorder::{AxisFacts, Handle, Recorder, RegionKind, Scope, refuse, with};
+use crate::recorder::{AxisFacts, Handle, RegionKind, Scope, refuse, with};
 use crate::span::Span;
 use crate::variables::{RunTime, Snapshot, Stage, Unrolled, Variable, assign};
 
@@ -102,17 +99,19 @@ macro_rules! tuple {
 }
 for_tuples!(tuple);
 
-/// What `for` can run over in a kernel.
-#[diagnostic::on_unimplemented(
-    message = "`for` cannot run over `{Self}`",
-    note = "wrap a dimension or a run-time range in `grid(..)`, `tiles(..)` or `each(..)`"
-)]
-pub trait IntoLoop {
+/// Starts a `for` over a Rust iterator. Run-time loops have a method of this name, which Rust prefers to a trait's.
+pub trait IntoLoop: Sized {
     /// The loop.
-    type Loop: Loop;
-    /// Starts it. `names` are those of the loop's pattern, for its axes.
-    fn into_loop(self, names: &'static [&'static str]) -> Self::Loop;
+    #[track_caller]
+    fn __into_loop(self, _: &[&str]) -> Unroll<Self::IntoIter>
+    where
+        Self: IntoIterator,
+    {
+        Unroll(self.into_iter())
+    }
 }
+
+impl<I> IntoLoop for I {}
 
 /// A loop in progress.
 pub trait Loop {
@@ -137,14 +136,6 @@ pub trait Loop {
 /// A loop over a Rust iterator.
 pub struct Unroll<I>(I);
 
-#[diagnostic::do_not_recommend]
-impl<I: IntoIterator> IntoLoop for I {
-    type Loop = Unroll<I::IntoIter>;
-    fn into_loop(self, _: &[&str]) -> Self::Loop {
-        Unroll(self.into_iter())
-    }
-}
-
 impl<I: Iterator> Loop for Unroll<I> {
     type Item = I::Item;
     type Stage = Unrolled;
@@ -164,16 +155,18 @@ pub struct Running<S> {
     body: Option<Body>,
 }
 
-impl<S> IntoLoop for Grid<S> {
-    type Loop = Running<S>;
-    fn into_loop(self, names: &'static [&'static str]) -> Running<S> {
+impl<S> Grid<S> {
+    /// Starts the grid. `names` are those of the loop's pattern, for its axes.
+    #[doc(hidden)]
+    pub fn __into_loop(self, names: &'static [&'static str]) -> Running<S> {
         Running { grid: self, parallel: true, names, body: None }
     }
 }
 
-impl IntoLoop for Cut {
-    type Loop = Running<Span>;
-    fn into_loop(self, names: &'static [&'static str]) -> Running<Span> {
+impl Cut {
+    /// Starts the loop.
+    #[doc(hidden)]
+    pub fn __into_loop(self, names: &'static [&'static str]) -> Running<Span> {
         Running { grid: Grid { cuts: vec![self], spans: Cut::spans }, parallel: false, names, body: None }
     }
 }
@@ -342,84 +335,5 @@ impl Body {
             let message = "this loop reached 2^31 trips".into();
             recorder.push(Stmt::Assert { condition, message, location: recorder.at.clone() });
         })
-    }
-}
-
-/// Records a `break` or a `continue`, and returns true, if its loop happens at run time.
-#[track_caller]
-pub fn jump(target: Option<Scope>, kind: ExitKind, variables: &mut [Variable<'_>]) -> bool {
-    let Some(target) = target else { return false };
-    with(|recorder| {
-        if recorder.scope() != target {
-            recorder.leave(target, kind, variables);
-        } else if kind == ExitKind::Break {
-            // Only an arm of a branch can leave a loop.
-            let always = recorder.constant(Const::int(DType::Bool, 1));
-            recorder.break_if(always, target, variables);
-        }
-    });
-    true
-}
-
-impl Recorder {
-    fn open_loop(&mut self, before: &Snapshot, variables: &mut [Variable<'_>]) {
-        if self.regions.is_empty() {
-            self.refuse(
-                "this run-time loop is outside any grid",
-                "use `grid` for the outermost loop, or put this one in `for () in grid(()) { .. }`",
-            );
-        }
-        let inits: Vec<Value> = before.tiles.iter().map(|&(_, tile)| self.value(tile)).collect();
-        self.open(RegionKind::Arm);
-        let current: Vec<Value> =
-            inits.into_iter().map(|init| self.argument(self.dtype(init), self.shape(init).clone())).collect();
-        assign(variables, current.iter().map(|&value| self.tile(value)));
-        self.regions.last_mut().expect("it was just opened").kind = RegionKind::Loop(current);
-    }
-
-    fn break_if(&mut self, condition: Value, target: Scope, variables: &[Variable<'_>]) {
-        self.open(RegionKind::Arm);
-        self.leave(target, ExitKind::Break, variables);
-        let arms = [self.close().into_block(Vec::new()), Block::default()];
-        self.push(Stmt::If { condition, arms, results: Vec::new() });
-    }
-
-    /// Ends the innermost region, which is an arm, with a jump.
-    fn leave(&mut self, target: Scope, kind: ExitKind, variables: &[Variable<'_>]) {
-        let innermost = self.regions.iter_mut().rfind(|region| !matches!(region.kind, RegionKind::Arm));
-        let values = match innermost.filter(|region| region.scope == target).map(|region| &mut region.kind) {
-            Some(RegionKind::Loop(current)) => {
-                let current = current.clone();
-                self.next_values(&current, &Snapshot::of(variables))
-            }
-            Some(RegionKind::Grid(continued)) if kind == ExitKind::Continue => {
-                *continued = true;
-                Vec::new()
-            }
-            Some(_) => self.refuse("a grid has no order, so `break` cannot leave it", "`continue` ends one iteration"),
-            None => self.refuse(
-                "`break` and `continue` can only name the innermost run-time loop",
-                "set a `bool` tile, and test it in the outer loop",
-            ),
-        };
-        self.regions.last_mut().expect("an arm is open").exit = Some(Exit { kind, values });
-    }
-
-    /// The variables' tiles, in the shapes that the loop carries.
-    fn next_values(&mut self, current: &[Value], variables: &Snapshot) -> Vec<Value> {
-        let mut next = Vec::new();
-        for (&current, &(name, tile)) in current.iter().zip(&variables.tiles) {
-            let (value, shape) = (self.value(tile), self.shape(current).clone());
-            let gained = self.shape(value) - &shape;
-            if !gained.is_empty() {
-                let (gained, shape) = (self.spell_axes(&gained), self.spell_axes(&shape));
-                self.refuse(
-                    format!("`{name}` has {shape} before this loop, and gains {gained} inside it"),
-                    "reduce over the loop's own axis before assigning, and start the variable with every other one",
-                );
-            }
-            next.push(self.broadcast(value, &shape));
-        }
-        next
     }
 }

@@ -1,45 +1,42 @@
-//! Impls that never apply, so that rustc explains a `for` over something that is not a Rust iterator.
+//! Explains a Rust `for` over something that is not an iterator.
 //!
-//! rustc reports the bound that failed, in that trait's own words. `for<'a>` keeps it from refusing the impl itself.
+//! rustc would only say that it is not one. So each of these passes for an iterator, and refuses when it is captured.
 
-use std::iter::{Empty, empty};
+use std::iter::Empty;
 
 use crate::bound::Interval;
 use crate::dim::Dim;
 use crate::loops::{Cut, Grid};
+use crate::recorder::with;
 use crate::span::Span;
 
-#[diagnostic::on_unimplemented(
-    message = "a function that loops over `grid`, `tiles` or `each` needs `#[helper]`",
-    label = "this loop happens at run time"
-)]
-pub trait Rewritten {}
-
-#[diagnostic::on_unimplemented(
-    message = "`for` needs `grid(..)`, `tiles(..)` or `each(..)` round a dimension or a run-time range",
-    label = "say how to cut this"
-)]
-pub trait Wrapped {}
+const NOT_REWRITTEN: (&str, &str) = (
+    "a run-time loop is used as a Rust iterator",
+    "write `for` directly over it, in a function that has `#[kernel]` or `#[helper]`",
+);
+const NOT_CUT: (&str, &str) = (
+    "`for` cannot run over a bare dimension or run-time range",
+    "wrap it in `grid(..)`, `tiles(..)` or `each(..)`; to unroll a static dimension, use `as_static()`",
+);
 
 macro_rules! explain {
-    ($([$($generics:tt)*] $type:ty: $reason:ident, $item:ty;)*) => {$(
+    ($([$($generics:tt)*] $type:ty, $item:ty, $reason:ident;)*) => {$(
         #[doc(hidden)]
-        impl<$($generics)*> IntoIterator for $type
-        where
-            for<'a> $type: $reason,
-        {
+        impl<$($generics)*> IntoIterator for $type {
             type Item = $item;
             type IntoIter = Empty<$item>;
+
+            #[track_caller]
             fn into_iter(self) -> Empty<$item> {
-                empty()
+                with(|recorder| recorder.refuse($reason.0, $reason.1))
             }
         }
     )*};
 }
 
 explain! {
-    [] Cut: Rewritten, Span;
-    [S] Grid<S>: Rewritten, S;
-    [] Interval: Wrapped, Span;
-    [] Dim: Wrapped, Span;
+    [] Cut, Span, NOT_REWRITTEN;
+    [S] Grid<S>, S, NOT_REWRITTEN;
+    [] Interval, Span, NOT_CUT;
+    [] Dim, Span, NOT_CUT;
 }

@@ -36,7 +36,7 @@ impl Rewriter {
         self.visit_block_mut(&mut node.body);
         let changes = self.close_loop(mark);
         let (source, pattern, body, item) = (&node.expr, &node.pat, &node.body, local("item", id, span));
-        let start = quote_spanned!(source.span()=> ::tilekiln::__private::IntoLoop::into_loop(#source, &[#(#names),*]));
+        let start = quote_spanned!(span=> (#source).__into_loop(&[#(#names),*]));
         let driven = drive(id, span, &label, start, &changes, quote_spanned!(span=> let #pattern = #item; #body));
         let attributes = &node.attrs;
         quote!(#(#attributes)* #driven)

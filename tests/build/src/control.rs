@@ -83,7 +83,6 @@ pub fn unrolled(x: &Tensor<i32, N>, y: &mut Tensor<i32, N>) {
             next *= 4;
         }
     }
-    #[expect(clippy::needless_late_init, reason = "a deferred `let` is what is tested")]
     let offset;
     if let Some(&last) = weights.last()
         && last > 1

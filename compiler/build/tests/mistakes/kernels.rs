@@ -282,3 +282,21 @@ pub fn changes_between_runs(y: &mut Tensor<f32, N>) {
         y.store(n, f32::from(RUNS.fetch_add(1, Ordering::Relaxed)));
     }
 }
+
+fn fill_without_helper(y: &mut Tensor<f32>) {
+    for n in grid(y.dim(0)) {
+        y.store(n, 1.0);
+    }
+}
+
+#[kernel]
+pub fn forgets_helper(y: &mut Tensor<f32, 4>) {
+    fill_without_helper(y);
+}
+
+#[kernel]
+pub fn loops_over_a_bare_range(y: &mut Tensor<f32, N>) {
+    for n in 0..N {
+        y.store(n, 1.0);
+    }
+}

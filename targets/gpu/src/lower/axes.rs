@@ -1,6 +1,7 @@
 //! Axes at run time: sizes, spans, positions and live lanes, and the order in which workgroups take a grid's tiles.
 
 use tilekiln_bundle::{Guard, Word};
+use tilekiln_ir::algebra::at_most;
 use tilekiln_ir::{self as ir, Axis, AxisKind, BinaryOp, CompareOp, Grid, Range, Size, SizeOp, Value};
 use tilekiln_passes::Role;
 
@@ -32,6 +33,10 @@ fn may_be_negative(size: &Size) -> bool {
 
 /// The number of positions in `start..end`.
 fn length(start: &Size, end: &Size) -> Size {
+    // The difference of two constants may overflow where the range is empty.
+    if at_most(end, start) {
+        return 0.into();
+    }
     let length = end.clone() - start.clone();
     if may_be_negative(&length) { Size::apply(SizeOp::Max, length, 0.into()) } else { length }
 }

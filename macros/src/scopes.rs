@@ -147,6 +147,7 @@ impl Scopes {
         let effect = match (effect, binding.kind) {
             (Effect::Pass | Effect::Mention, Kind::Exclusive) if matches!(target, Expr::Path(_)) => Effect::AssignPart,
             (Effect::Mention, Kind::Mutable) => Effect::Assign,
+            (Effect::Pass, _) if matches!(target, Expr::Path(_)) => Effect::Pass,
             (Effect::Pass | Effect::Mention, _) | (Effect::Call, Kind::Plain) => return,
             (effect, _) => effect,
         };
@@ -195,10 +196,23 @@ impl Changes {
         quote::quote!(&mut [#(#variables),*])
     }
 
+    /// A check of each variable that is passed on and not carried, since only its type tells whether it is a `&mut`.
+    pub fn passed(&self, stage: &Ident) -> TokenStream {
+        let carried = |used: &Use| self.uses.iter().any(|other| other.assigns() && other.contains(used));
+        let passed = self.usable().filter(|used| used.effect == Effect::Pass && !carried(used));
+        let check = |Use { place, span, .. }: &Use| {
+            let name = place.to_string();
+            quote_spanned!(*span=> ::tilekiln::__private::Passed(&#place).check(#stage, #name);)
+        };
+        passed.map(check).collect()
+    }
+
     /// `(hold(..), ..)`, with each place that only a call might change.
     pub fn held(&self, stage: &Ident, span: Span) -> TokenStream {
         let meets = |used: &Use| {
-            self.uses.iter().any(|other| other.effect != Effect::Call && (other.contains(used) || used.contains(other)))
+            self.uses.iter().any(|other| {
+                !matches!(other.effect, Effect::Call | Effect::Pass) && (other.contains(used) || used.contains(other))
+            })
         };
         let holds = self.usable().filter(|used| used.effect == Effect::Call && !meets(used)).map(|used| {
             let place = respan(used.place.clone(), span);

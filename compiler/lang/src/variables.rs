@@ -5,9 +5,10 @@
 //! method might change is borrowed throughout, so that rustc refuses the change.
 
 use std::marker::PhantomData;
+use std::ops::Deref;
 
 use crate::number::for_tuples;
-use crate::recorder::{Handle, Recorder};
+use crate::recorder::{self, Handle, Recorder};
 use crate::tensor::Tensor;
 use crate::tile::Tile;
 
@@ -15,6 +16,7 @@ use crate::tile::Tile;
 pub trait Stage {
     /// Keeps a variable borrowed, at run time only.
     type Held<'a>: Default;
+    const RUN_TIME: bool;
 }
 
 /// While the kernel is captured: this is ordinary Rust.
@@ -24,10 +26,12 @@ pub enum RunTime {}
 
 impl Stage for Unrolled {
     type Held<'a> = ();
+    const RUN_TIME: bool = false;
 }
 
 impl Stage for RunTime {
     type Held<'a> = PhantomData<&'a ()>;
+    const RUN_TIME: bool = true;
 }
 
 /// One part of a variable.
@@ -94,6 +98,8 @@ impl<V: Carry<RunTime>, const COUNT: usize> Carry<RunTime> for [V; COUNT] {
 
 macro_rules! tuple {
     ($($type:ident $field:tt)*) => {
+        impl<$($type: Tiles),*> Tiles for ($($type,)*) {}
+
         impl<$($type: Carry<RunTime>),*> Carry<RunTime> for ($($type,)*) {
             fn slots<'a>(&'a mut self, slots: &mut Vec<Slot<'a>>) {
                 $(self.$field.slots(slots);)*
@@ -117,6 +123,47 @@ pub fn hold<'a, S: Stage, V: ?Sized>(_: PhantomData<S>, _: &'a V) -> S::Held<'a>
 
 /// Ends what [`hold`] began.
 pub fn release<H>(_: &H) {}
+
+/// A variable that a loop passes on. If it is a `&mut` to tiles, the callee could change them behind the loop's back.
+///
+/// Any other type finds no `check` here, and takes the one of [`Harmless`].
+pub struct Passed<'a, V>(pub &'a V);
+
+impl<V: Tiles + ?Sized> Passed<'_, &mut V> {
+    /// Refuses a run-time loop.
+    #[track_caller]
+    pub fn check<S: Stage>(&self, _: PhantomData<S>, name: &str) {
+        if S::RUN_TIME {
+            let message = format!("this run-time loop passes on `{name}`, and cannot see what is changed through it");
+            recorder::with(|recorder| {
+                recorder.refuse(message, format!("write `&mut *{name}`, or `*{name}` to read it"))
+            });
+        }
+    }
+}
+
+impl<V> Deref for Passed<'_, V> {
+    type Target = Harmless;
+
+    fn deref(&self) -> &Harmless {
+        &Harmless
+    }
+}
+
+/// See [`Passed`].
+pub struct Harmless;
+
+impl Harmless {
+    /// Does nothing.
+    pub fn check<S>(&self, _: PhantomData<S>, _: &str) {}
+}
+
+/// A tile, or a collection of tiles.
+pub trait Tiles {}
+impl<T> Tiles for Tile<T> {}
+impl<V: Tiles> Tiles for [V] {}
+impl<V: Tiles> Tiles for Vec<V> {}
+impl<V: Tiles, const COUNT: usize> Tiles for [V; COUNT] {}
 
 /// Borrows an array whether the variable is one or refers to one.
 pub trait Place {

@@ -221,11 +221,13 @@ fn drive(
     let [driver, stage, held, item, list] =
         ["loop", "stage", "held", "item", "carried"].map(|role| local(role, id, span));
     let (carried, holds) = (changes.carried(&stage), changes.held(&stage, span));
+    let passed = changes.passed(&stage);
     // A jump lists the variables through a macro, whose hygiene sees past any that the body shadows.
     quote_spanned! {span=>
         match #start {
             mut #driver => {
                 let #stage = ::tilekiln::__private::Loop::stage(&#driver);
+                #passed
                 let #held = #holds;
                 macro_rules! #list { () => { #carried } }
                 #label: loop {

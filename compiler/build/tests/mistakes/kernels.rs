@@ -300,3 +300,18 @@ pub fn loops_over_a_bare_range(y: &mut Tensor<f32, N>) {
         y.store(n, 1.0);
     }
 }
+
+fn double(tile: &mut Tile<f32>) {
+    *tile *= 2.0;
+}
+
+#[kernel]
+pub fn changes_a_tile_through_a_reference(y: &mut Tensor<f32, N>) {
+    for _ in grid(()) {
+        let power = &mut full((), 1.0);
+        for n in each(N) {
+            double(power);
+            y.store(n, *power);
+        }
+    }
+}

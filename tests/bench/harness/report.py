@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from harness.costs import Cost
-from harness.peers.tilekiln import CRANELIFT_RUNG, NAME, RUNGS
+from harness.peers.tilekiln import CRANELIFT_RUNG, NAME, ONE_CORE, RUNGS
 from harness.results import Result
 from harness.rounds import Race, Standing, is_ours
 
@@ -35,7 +35,7 @@ def print_report(report: Report) -> None:
         for name, standing in race.workloads.items():
             print_standing(name, standing)
         print_summary(race)
-        print_cranelift(race, report.threads)
+        print_cranelift(race)
     if report.costs:
         print()
     for cost in report.costs:
@@ -68,7 +68,7 @@ def remark(result: Result, standing: Standing) -> str:
     if ratio is None:
         return ""
     # A rung is forced, so the aim is not its aim; every spelling and the debug build are held to it.
-    aimless = standing.aim is None or result.peer.partition("/")[2] in RUNGS
+    aimless = standing.aim is None or result.peer.partition("/")[2] in (*RUNGS, ONE_CORE)
     return f"{ratio:>8.2f}" + ("" if aimless else f"  {verdict(ratio >= (standing.aim or 0))}")
 
 
@@ -89,12 +89,12 @@ def print_summary(race: Race) -> None:
         print(*lines, sep="\n")
 
 
-def print_cranelift(race: Race, threads: int) -> None:
+def print_cranelift(race: Race) -> None:
     lines = []
     for name, standing in race.workloads.items():
-        r = standing.result(f"{NAME}/{CRANELIFT_RUNG}")
-        if name.startswith("matmul") and r and r.status == "ok" and r.best_ms:
-            rate = standing.rate(r.best_ms) / threads
+        r = standing.result(f"{NAME}/{ONE_CORE}")
+        if r and r.status == "ok" and r.best_ms:
+            rate = standing.rate(r.best_ms)
             figure = f"{rate:>9.1f} {'GFLOP/s a core':<15}aim: {CRANELIFT_AIM:<11}{verdict(rate >= CRANELIFT_AIM)}"
             lines.append(f"{f'Cranelift rung ({CRANELIFT_RUNG}), {name}':<52}{figure}")
     if lines:

@@ -20,6 +20,7 @@ NAME = "tilekiln"
 PLAIN = "plain"  # the spelling of the quickstart
 CRANELIFT_RUNG = "x86-64-v2"
 RUNGS = ("x86-64-v4", "x86-64-v3", CRANELIFT_RUNG)
+ONE_CORE = f"{CRANELIFT_RUNG}-one-core"
 NO_DEVICE = 3  # the binary's exit status when the machine lacks the device asked for
 TIMEOUT_S = 300
 
@@ -38,6 +39,7 @@ class Variant:
     spelling: str = PLAIN
     device: str = "cpu"
     profile: str = "release"
+    alone: bool = False  # on one thread
 
 
 @cache
@@ -52,10 +54,10 @@ def binary(profile: str) -> str:
     return str(next(message["executable"] for message in messages if message.get("executable")))
 
 
-def call(*arguments: str, device: str = "cpu", profile: str = "release") -> Any:
+def call(*arguments: str, device: str = "cpu", profile: str = "release", alone: bool = False) -> Any:
     """Run the binary as a user would, without the allocator settings that the libraries get, and parse its answer."""
     command = [binary(profile), "--json", *arguments]
-    env = os.environ | {"TILEKILN_DEVICE": device, "TILEKILN_THREADS": str(threads())}
+    env = os.environ | {"TILEKILN_DEVICE": device, "TILEKILN_THREADS": str(1 if alone else threads())}
     try:
         done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=TIMEOUT_S, check=False)
     except subprocess.TimeoutExpired:
@@ -79,6 +81,8 @@ def variants(name: str, sections: list[str]) -> Iterator[Variant]:
         yield Variant(f"{NAME}/debug-build", profile="dev")
     if "rungs" in sections:
         yield from (Variant(f"{NAME}/{rung}", device=f"cpu:{rung}") for rung in RUNGS)
+        if name.startswith("matmul"):
+            yield Variant(f"{NAME}/{ONE_CORE}", device=f"cpu:{CRANELIFT_RUNG}", alone=True)
     if "spellings" in sections:
         yield from (Variant(f"{NAME}/{spelling}", spelling) for spelling in spellings(name) if spelling != PLAIN)
 
@@ -86,7 +90,7 @@ def variants(name: str, sections: list[str]) -> Iterator[Variant]:
 def measure(name: str, variant: Variant, data: Path, seconds: float, want: Array) -> Result:
     arguments = (f"{name}/{variant.spelling}", "--seconds", str(seconds), "--data", str(data))
     try:
-        times = call(*arguments, device=variant.device, profile=variant.profile)[0]["times_ms"]
+        times = call(*arguments, device=variant.device, profile=variant.profile, alone=variant.alone)[0]["times_ms"]
     except BenchError as error:
         lacks_rung = isinstance(error, NoDeviceError) and variant.device != "cpu"
         return Result(name, variant.label, "absent" if lacks_rung else "failed", note=str(error))

@@ -10,6 +10,7 @@ import os
 import sys
 from dataclasses import asdict
 
+from harness import ptx
 from harness.costs import COSTS
 from harness.peers import tilekiln
 from harness.peers.libraries import LIBRARIES
@@ -20,7 +21,7 @@ from harness.workloads import WORKLOADS
 
 PEERS = [tilekiln.NAME, *LIBRARIES]
 RACED = ["speed", "spellings", "rungs", "debug"]
-SECTIONS = [*RACED, *COSTS]
+SECTIONS = [*RACED, *COSTS, "ptx"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -62,7 +63,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     args = parse_arguments()
     # Every build ends before the first timing begins.
-    if tilekiln.NAME in args.peers and args.sections != ["rebuild"]:
+    if tilekiln.NAME in args.peers and set(args.sections) - {"rebuild", "ptx"}:
         tilekiln.binary("release")
     if "debug" in args.sections:
         tilekiln.binary("dev")
@@ -72,12 +73,14 @@ def main() -> int:
     report = Report(args.threads)
     if any(section in RACED for section in args.sections):
         report.race = race(args.workloads, args.peers, args.sections, args.rounds, args.seconds)
-    for section, measure in COSTS.items():
-        if section in args.sections:
-            try:
-                report.costs += measure(args.workloads, args.rounds)
-            except tilekiln.BenchError as error:
-                report.errors.append(f"{section}: {error}")
+    for section in args.sections:
+        try:
+            if section in COSTS:
+                report.costs += COSTS[section](args.workloads, args.rounds)
+            elif section == "ptx":
+                report.ptx = ptx.figures()
+        except tilekiln.BenchError as error:
+            report.errors.append(f"{section}: {error}")
 
     if args.json:
         print(json.dumps(asdict(report), indent=1))

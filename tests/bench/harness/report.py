@@ -17,6 +17,7 @@ class Report:
     threads: int
     race: Race | None = None
     costs: list[Cost] = field(default_factory=list)
+    ptx: str = ""
     errors: list[str] = field(default_factory=list)
 
     def failed(self) -> bool:
@@ -41,6 +42,8 @@ def print_report(report: Report) -> None:
     for cost in report.costs:
         aim = f"under {cost.limit:g}" if cost.limit else "none"
         print(f"{cost.what:<52}{cost.value:>9.4g} {cost.unit:<14}aim: {aim:<12}{verdict(cost.met())}")
+    if report.ptx:
+        print(f"\n{report.ptx.rstrip()}")
     for error in report.errors:
         print(f"\nFAILED: {error}")
 

@@ -168,7 +168,9 @@ impl<'a> Lowering<'a> {
             next += 1;
         }
         inline.retain(|&value| lanes.is_some_and(|axis| self.kernel.values[value].axes.contains(&axis)));
-        let loads = inline.iter().any(|&value| matches!(self.kernel.values[value].op, Op::Load { .. }));
+        // A buffer is padded only along its own lanes, and a gather's source may have those on another axis.
+        let loads =
+            inline.iter().any(|&value| matches!(self.kernel.values[value].op, Op::Load { .. } | Op::Gather { .. }));
         let cycles: u32 = inline.iter().map(|&value| crate::plan::cycles(self.kernel, value)).sum();
         Sweep {
             unroll: [4, 2, 1][(cycles as usize / 32).min(2)],

@@ -36,18 +36,6 @@ pub(super) fn check(kernel: &Kernel, grid: &Grid) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-/// Atomics of one operation commute, but `add` and `max`, say, give another result in another order.
-fn one_operation(name: &str, atomics: &[Access<'_>]) -> Result<(), Diagnostic> {
-    let spell = |access: &Access<'_>| match access.store {
-        Some(StoreKind::Atomic(op)) => format!("`atomic_{}`", op.name()),
-        _ => String::new(),
-    };
-    let Some(other) = atomics.iter().find(|access| access.store != atomics[0].store) else { return Ok(()) };
-    let (first, second) = (spell(&atomics[0]), spell(other));
-    let message = format!("this {second} races with the {first} on `{name}` in this grid: their order would show");
-    Err(Diagnostic::new(other.location, message).with_help("move it to a grid of its own, or to another tensor"))
-}
-
 /// A store of some kind, or else a load.
 struct Access<'a> {
     store: Option<StoreKind>,
@@ -79,7 +67,7 @@ impl<'a> Checker<'a> {
         let is_atomic = |access: &Access<'_>| matches!(access.store, Some(StoreKind::Atomic(_)));
         if accesses.iter().any(is_atomic) {
             let Some(plain) = accesses.iter().find(|access| !is_atomic(access)) else {
-                return one_operation(name, accesses);
+                return self.one_operation(name, accesses);
             };
             let message = format!("this {} `{name}` races with the atomics that update it in this grid", plain.verb());
             return Err(Diagnostic::new(plain.location, message).with_help("move it to a grid of its own"));
@@ -99,6 +87,24 @@ impl<'a> Checker<'a> {
             );
             let help = "use the same index in both, or ranges that cannot overlap, or move one to a grid of its own";
             return Err(Diagnostic::new(later.location, message).with_help(help));
+        }
+        Ok(())
+    }
+
+    /// Atomics of one operation commute, but `add` and `max`, say, give another result in another order.
+    fn one_operation(&self, name: &str, atomics: &[Access<'_>]) -> Result<(), Diagnostic> {
+        let spell = |access: &Access<'_>| match access.store {
+            Some(StoreKind::Atomic(op)) => format!("`atomic_{}`", op.name()),
+            _ => String::new(),
+        };
+        for (number, later) in atomics.iter().enumerate() {
+            let clashes = |earlier: &&Access<'_>| earlier.store != later.store && !self.apart(earlier, later);
+            let Some(earlier) = atomics[..number].iter().find(clashes) else { continue };
+            let (first, second) = (spell(earlier), spell(later));
+            let message =
+                format!("this {second} races with the {first} on `{name}` in this grid: their order would show");
+            return Err(Diagnostic::new(later.location, message)
+                .with_help("move it to a grid of its own, or to another tensor"));
         }
         Ok(())
     }
@@ -161,11 +167,16 @@ impl<'a> Checker<'a> {
         if a.store == b.store && a.store != Some(StoreKind::Plain) {
             return false;
         }
-        let pairs = || a.coords.iter().zip(&b.coords);
-        let ordered = pairs().all(|(a, b)| !self.is_parallel(a) && !self.is_parallel(b) || self.match_up(a, b));
+        let mut pairs = a.coords.iter().zip(&b.coords);
+        let ordered = pairs.all(|(a, b)| !self.is_parallel(a) && !self.is_parallel(b) || self.match_up(a, b));
+        !ordered && !self.apart(a, b)
+    }
+
+    /// Whether two accesses provably reach no element in common.
+    fn apart(&self, a: &Access<'_>, b: &Access<'_>) -> bool {
         let shared =
             |a: &Affine, b: &Affine| a.opaque == b.opaque && a.opaque.keys().all(|&v| self.variation.is_uniform(v));
-        !ordered && !pairs().any(|(a, b)| shared(a, b) && never_meet(self.kernel, a, b))
+        a.coords.iter().zip(&b.coords).any(|(a, b)| shared(a, b) && never_meet(self.kernel, a, b))
     }
 
     fn is_loop(&self, axis: Axis) -> bool {

@@ -38,6 +38,8 @@ pub enum Effect {
     AssignPart,
     /// Calls something that could take it by `&mut`.
     Call,
+    /// The same for a variable that is not `mut`, which changes it only if it is itself a `&mut`.
+    CallThrough,
     /// Passes it on, which changes it only if it is itself a `&mut`.
     Pass,
     /// Names it in a macro that is not known.
@@ -148,7 +150,8 @@ impl Scopes {
             (Effect::Pass | Effect::Mention, Kind::Exclusive) if matches!(target, Expr::Path(_)) => Effect::AssignPart,
             (Effect::Mention, Kind::Mutable) => Effect::Assign,
             (Effect::Pass, _) if matches!(target, Expr::Path(_)) => Effect::Pass,
-            (Effect::Pass | Effect::Mention, _) | (Effect::Call, Kind::Plain) => return,
+            (Effect::Pass | Effect::Mention, _) => return,
+            (Effect::Call, Kind::Plain) => Effect::CallThrough,
             (effect, _) => effect,
         };
         let used = Use { path: (number, fields), effect, place: place.to_token_stream(), span: place.span() };
@@ -202,19 +205,22 @@ impl Changes {
         let passed = self.usable().filter(|used| used.effect == Effect::Pass && !carried(used));
         let check = |Use { place, span, .. }: &Use| {
             let name = place.to_string();
-            quote_spanned!(*span=> ::tilekiln::__private::Passed(&#place).check(#stage, #name);)
+            quote_spanned!(*span=> ::tilekiln::__private::passed(&#place).check(#stage, #name);)
         };
         passed.map(check).collect()
     }
 
     /// `(hold(..), ..)`, with each place that only a call might change.
-    pub fn held(&self, stage: &Ident, span: Span) -> TokenStream {
-        let meets = |used: &Use| {
-            self.uses.iter().any(|other| {
-                !matches!(other.effect, Effect::Call | Effect::Pass) && (other.contains(used) || used.contains(other))
-            })
+    ///
+    /// A branch need not hold what it calls through: a tile from one of its arms is refused wherever else it is used.
+    pub fn held(&self, stage: &Ident, span: Span, repeats: bool) -> TokenStream {
+        let only = |used: &Use, effects: &[Effect]| {
+            let mut meeting = self.uses.iter().filter(|other| other.contains(used) || used.contains(other));
+            used.effect == effects[0] && meeting.all(|other| effects.contains(&other.effect))
         };
-        let holds = self.usable().filter(|used| used.effect == Effect::Call && !meets(used)).map(|used| {
+        let called =
+            |used: &&Use| only(used, &[Effect::Call, Effect::Pass]) || (repeats && only(used, &[Effect::CallThrough]));
+        let holds = self.usable().filter(called).map(|used| {
             let place = respan(used.place.clone(), span);
             quote_spanned!(span=> ::tilekiln::__private::hold(#stage, &#place))
         });

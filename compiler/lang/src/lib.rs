@@ -56,7 +56,7 @@ pub mod __private {
     pub use crate::logic::{Logic, assert};
     pub use crate::loops::{Loop, While};
     pub use crate::span::label;
-    pub use crate::variables::{Passed, carry, hold, release};
+    pub use crate::variables::{carry, hold, passed, release};
 
     /// The traits whose methods the macros' output calls, without their names.
     pub mod methods {

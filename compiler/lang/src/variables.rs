@@ -98,8 +98,6 @@ impl<V: Carry<RunTime>, const COUNT: usize> Carry<RunTime> for [V; COUNT] {
 
 macro_rules! tuple {
     ($($type:ident $field:tt)*) => {
-        impl<$($type: Tiles),*> Tiles for ($($type,)*) {}
-
         impl<$($type: Carry<RunTime>),*> Carry<RunTime> for ($($type,)*) {
             fn slots<'a>(&'a mut self, slots: &mut Vec<Slot<'a>>) {
                 $(self.$field.slots(slots);)*
@@ -124,25 +122,52 @@ pub fn hold<'a, S: Stage, V: ?Sized>(_: PhantomData<S>, _: &'a V) -> S::Held<'a>
 /// Ends what [`hold`] began.
 pub fn release<H>(_: &H) {}
 
-/// A variable that a loop passes on. If it is a `&mut` to tiles, the callee could change them behind the loop's back.
+/// A variable that a loop passes on. If it is a `&mut`, the callee could change tiles behind the loop's back.
 ///
-/// Any other type finds no `check` here, and takes the one of [`Harmless`].
-pub struct Passed<'a, V>(pub &'a V);
+/// Method lookup sorts the types: tensors find `check` here, any other `&mut` in [`Exclusive`], the rest in [`Harmless`].
+pub struct Passed<'a, V>(Exclusive<'a, V>);
+/// See [`Passed`].
+pub struct Exclusive<'a, V>(PhantomData<&'a V>);
+/// See [`Passed`].
+pub struct Harmless;
 
-impl<V: Tiles + ?Sized> Passed<'_, &mut V> {
+/// Starts the check of a variable.
+pub fn passed<V>(_: &V) -> Passed<'_, V> {
+    Passed(Exclusive(PhantomData))
+}
+
+impl<V: Tensors + ?Sized> Passed<'_, &mut V> {
+    /// Does nothing.
+    pub fn check<S>(&self, _: PhantomData<S>, _: &str) {}
+}
+
+impl<V: ?Sized> Exclusive<'_, &mut V> {
     /// Refuses a run-time loop.
     #[track_caller]
     pub fn check<S: Stage>(&self, _: PhantomData<S>, name: &str) {
         if S::RUN_TIME {
             let message = format!("this run-time loop passes on `{name}`, and cannot see what is changed through it");
             recorder::with(|recorder| {
-                recorder.refuse(message, format!("write `&mut *{name}`, or `*{name}` to read it"))
+                recorder.refuse(message, format!("write `&mut *{name}`, or `&*{name}` to read it"))
             });
         }
     }
 }
 
-impl<V> Deref for Passed<'_, V> {
+impl Harmless {
+    /// Does nothing.
+    pub fn check<S>(&self, _: PhantomData<S>, _: &str) {}
+}
+
+impl<'a, V> Deref for Passed<'a, V> {
+    type Target = Exclusive<'a, V>;
+
+    fn deref(&self) -> &Exclusive<'a, V> {
+        &self.0
+    }
+}
+
+impl<V> Deref for Exclusive<'_, V> {
     type Target = Harmless;
 
     fn deref(&self) -> &Harmless {
@@ -150,20 +175,13 @@ impl<V> Deref for Passed<'_, V> {
     }
 }
 
-/// See [`Passed`].
-pub struct Harmless;
-
-impl Harmless {
-    /// Does nothing.
-    pub fn check<S>(&self, _: PhantomData<S>, _: &str) {}
-}
-
-/// A tile, or a collection of tiles.
-pub trait Tiles {}
-impl<T> Tiles for Tile<T> {}
-impl<V: Tiles> Tiles for [V] {}
-impl<V: Tiles> Tiles for Vec<V> {}
-impl<V: Tiles, const COUNT: usize> Tiles for [V; COUNT] {}
+/// A tensor, or a list of them.
+pub trait Tensors {}
+impl<T> Tensors for Tensor<T> {}
+impl<V: Tensors + ?Sized> Tensors for &mut V {}
+impl<V: Tensors> Tensors for [V] {}
+impl<V: Tensors> Tensors for Vec<V> {}
+impl<V: Tensors, const COUNT: usize> Tensors for [V; COUNT] {}
 
 /// Borrows an array whether the variable is one or refers to one.
 pub trait Place {

@@ -220,7 +220,7 @@ fn drive(
 ) -> TokenStream {
     let [driver, stage, held, item, list] =
         ["loop", "stage", "held", "item", "carried"].map(|role| local(role, id, span));
-    let (carried, holds) = (changes.carried(&stage), changes.held(&stage, span));
+    let (carried, holds) = (changes.carried(&stage), changes.held(&stage, span, true));
     let passed = changes.passed(&stage);
     // A jump lists the variables through a macro, whose hygiene sees past any that the body shadows.
     quote_spanned! {span=>
@@ -252,7 +252,8 @@ pub fn fork(
     dead_end: Option<TokenStream>,
 ) -> TokenStream {
     let [branch, stage, held, yes, no] = ["branch", "stage", "held", "yes", "no"].map(|role| local(role, id, span));
-    let (carried, holds, label) = (changes.carried(&stage), changes.held(&stage, span), lifetime("arm", id, span));
+    let (carried, holds, label) =
+        (changes.carried(&stage), changes.held(&stage, span, false), lifetime("arm", id, span));
     let (some, none) = (quote!(::core::option::Option::Some), quote!(::core::option::Option::None));
     let [then, otherwise] = arms;
     let joined = quote_spanned!(span=> #branch.join(#yes, #no, #carried));

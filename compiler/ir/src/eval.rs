@@ -4,8 +4,6 @@
 //! arithmetic, because f64 has more than twice the digits. Transcendentals come from `libm`, so that hosts agree.
 //! Operands must have the types that [`verify`](crate::verify) asks for; the result for others means nothing.
 
-use std::cmp::Ordering;
-
 use crate::{BinaryOp, CompareOp, Const, DType, Op, UnaryOp, Value};
 
 impl Op {
@@ -112,19 +110,24 @@ impl BinaryOp {
 impl CompareOp {
     /// The comparison of two elements of one type, as a bool.
     pub fn eval(self, a: Const, b: Const) -> Const {
-        let order = if a.dtype.is_float() {
-            a.to_float().partial_cmp(&b.to_float())
+        let holds = if a.dtype.is_float() {
+            self.holds(&a.to_float(), &b.to_float())
         } else {
-            Some(a.to_int().cmp(&b.to_int()))
+            self.holds(&a.to_int(), &b.to_int())
         };
-        let holds = order.is_some_and(match self {
-            CompareOp::Eq | CompareOp::Ne => Ordering::is_eq,
-            CompareOp::Lt => Ordering::is_lt,
-            CompareOp::Le => Ordering::is_le,
-            CompareOp::Gt => Ordering::is_gt,
-            CompareOp::Ge => Ordering::is_ge,
-        });
-        Const { dtype: DType::Bool, bits: (holds != (self == CompareOp::Ne)).into() }
+        Const { dtype: DType::Bool, bits: holds.into() }
+    }
+
+    /// The comparison of two Rust values.
+    pub fn holds<A: PartialOrd<B> + ?Sized, B: ?Sized>(self, a: &A, b: &B) -> bool {
+        match self {
+            CompareOp::Eq => a == b,
+            CompareOp::Ne => a != b,
+            CompareOp::Lt => a < b,
+            CompareOp::Le => a <= b,
+            CompareOp::Gt => a > b,
+            CompareOp::Ge => a >= b,
+        }
     }
 }
 

@@ -152,7 +152,7 @@ impl<A: ?Sized, B: ?Sized> Plain<'_, A, B> {
     where
         A: PartialOrd<B>,
     {
-        order(op, self.0, self.1)
+        op.holds(self.0, self.1)
     }
 }
 
@@ -163,17 +163,5 @@ impl<A: Clone> Plain<'_, A, A> {
 
     pub fn range_inclusive(self) -> ops::RangeInclusive<A> {
         self.0.clone()..=self.1.clone()
-    }
-}
-
-/// A comparison of Rust values.
-pub fn order<A: PartialOrd<B> + ?Sized, B: ?Sized>(op: CompareOp, a: &A, b: &B) -> bool {
-    match op {
-        CompareOp::Eq => a == b,
-        CompareOp::Ne => a != b,
-        CompareOp::Lt => a < b,
-        CompareOp::Le => a <= b,
-        CompareOp::Gt => a > b,
-        CompareOp::Ge => a >= b,
     }
 }

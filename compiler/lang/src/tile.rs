@@ -61,7 +61,7 @@ fn fold(recorder: &Recorder, op: &Op) -> Option<Const> {
     };
     let holds = match *op {
         Op::Unary(UnaryOp::Not, a) if recorder.dtype(a) == DType::Bool => integer(a)? == 0,
-        Op::Compare(op, a, b) => crate::compare::order(op, &integer(a)?, &integer(b)?),
+        Op::Compare(op, a, b) => op.holds(&integer(a)?, &integer(b)?),
         _ => return None,
     };
     Some(holds.to_const())

@@ -1,7 +1,6 @@
 //! Folds the integer arithmetic of extents and addresses, so that static sizes cost nothing.
 
 use cranelift_entity::PrimaryMap;
-use tilekiln_ir::CompareOp;
 
 use super::{Binary, Expr, Lane, Reg, RegData, Unary};
 
@@ -22,7 +21,7 @@ pub fn fold(regs: &PrimaryMap<Reg, RegData>, expr: &Expr) -> Option<Folded> {
         Expr::Splat(a) | Expr::Unary(Unary::Bitcast, a) => regs[a].constant.map(Folded::Bits),
         Expr::Select(_, a, b) if a == b => Some(Folded::Reg(a)),
         Expr::Select(condition, a, b) => int(condition).map(|holds| Folded::Reg(if holds != 0 { a } else { b })),
-        Expr::Compare(op, a, b) => Some(Folded::Bits(compare(op, int(a)?, int(b)?).into())),
+        Expr::Compare(op, a, b) => Some(Folded::Bits(op.holds(&int(a)?, &int(b)?).into())),
         Expr::Binary(op, a, b) => match (op, int(a), int(b)) {
             (_, Some(a), Some(b)) => binary(op, a, b).map(|value| Folded::Bits(value as u64)),
             (Binary::Add | Binary::Or | Binary::Xor, Some(0), _)
@@ -37,17 +36,6 @@ pub fn fold(regs: &PrimaryMap<Reg, RegData>, expr: &Expr) -> Option<Folded> {
             _ => None,
         },
         _ => None,
-    }
-}
-
-fn compare(op: CompareOp, a: i64, b: i64) -> bool {
-    match op {
-        CompareOp::Eq => a == b,
-        CompareOp::Ne => a != b,
-        CompareOp::Lt => a < b,
-        CompareOp::Le => a <= b,
-        CompareOp::Gt => a > b,
-        CompareOp::Ge => a >= b,
     }
 }
 

@@ -1,7 +1,7 @@
 //! The builder's algebra. Constants move to the outside of sums, where an address takes them as its offset, and words
 //! that were only taken apart are put together again for nothing.
 
-use tilekiln_ir::{CompareOp, DType};
+use tilekiln_ir::DType;
 
 use super::{Builder, Def, Op, Reg, Type, Width};
 
@@ -132,17 +132,7 @@ fn evaluate(op: Op, width: Width, a: i128, b: i128) -> Option<(Width, i128)> {
         Op::Xor => a ^ b,
         Op::Shl => a << b,
         Op::Shr => a >> b,
-        Op::Compare(op) => {
-            let holds = match op {
-                CompareOp::Eq => a == b,
-                CompareOp::Ne => a != b,
-                CompareOp::Lt => a < b,
-                CompareOp::Le => a <= b,
-                CompareOp::Gt => a > b,
-                CompareOp::Ge => a >= b,
-            };
-            return Some((Width::Bool, holds.into()));
-        }
+        Op::Compare(op) => return Some((Width::Bool, op.holds(&a, &b).into())),
         _ => return None,
     };
     Some((width, value))

@@ -27,14 +27,14 @@ fn matmul(name: &'static str, text: String, [operand, result]: [u64; 2], cores: 
     Workload { name, text, dims: &[("M", 256), ("K", 256), ("N", 256)], cores, least: Box::new(least) }
 }
 
-/// One head of 256 queries in f16.
-fn attention(name: &'static str, depth: u64) -> Workload {
+/// One head of 256 queries, in f16 or in f32.
+fn attention(name: &'static str, depth: u64, half: bool) -> Workload {
     let least = move |tile: Tile| {
         let keys: u64 = (1..=256 / tile("i")).map(|number| number * tile("i")).sum();
-        2 * depth * (2 * 256 + 2 * keys)
+        (if half { 2 } else { 4 }) * depth * (2 * 256 + 2 * keys)
     };
-    let text = fixture!("attention_f16").replace("64", &depth.to_string());
-    Workload { name, text, dims: &[("H", 1), ("S", 256)], cores: Some(75), least: Box::new(least) }
+    let text = if half { fixture!("attention_f16") } else { fixture!("attention") }.replace("64", &depth.to_string());
+    Workload { name, text, dims: &[("H", 1), ("S", 256)], cores: half.then_some(75), least: Box::new(least) }
 }
 
 /// Every workload. The first is the one that is compared with Triton's.
@@ -47,8 +47,9 @@ pub fn all() -> Vec<Workload> {
         matmul("matmul i8, b transposed", bytes.replace("f16", "i32").replace("0.0", "0"), [1, 4], Some(75)),
         matmul("matmul tf32", fixture!("matmul").replace("dot", "dot_tf32"), [4, 4], Some(80)),
         matmul("matmul f32", fixture!("matmul").into(), [4, 4], None),
-        attention("attention f16, D = 64", 64),
-        attention("attention f16, D = 128", 128),
+        attention("attention f16, D = 64", 64, true),
+        attention("attention f16, D = 128", 128, true),
+        attention("attention f32, D = 64", 64, false),
         Workload {
             name: "softmax, 1024 columns",
             text: fixture!("softmax").into(),

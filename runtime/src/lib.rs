@@ -16,9 +16,6 @@ mod cpu;
 mod cuda;
 mod device;
 mod error;
-#[cfg(all(test, feature = "wgpu"))]
-#[path = "../tests/handmade/lanes.rs"]
-mod lanes;
 mod launch;
 mod launcher;
 #[cfg(feature = "reference")]

@@ -1,6 +1,6 @@
 //! What a thread remembers of its launches. Being per thread, it costs no lock and cannot describe another's launch.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 
 use crate::Device;
@@ -25,7 +25,7 @@ pub struct Launch {
 
 thread_local! {
     static LAST: Cell<Option<(u64, Launch)>> = const { Cell::new(None) };
-    static PRELOADING: Cell<Option<u64>> = const { Cell::new(None) };
+    static PRELOADING: RefCell<Vec<u64>> = const { RefCell::new(Vec::new()) };
 }
 
 pub(super) fn clear() {
@@ -41,18 +41,19 @@ pub(crate) fn last(device: &Device) -> Option<Launch> {
 }
 
 pub(super) fn is_preloading(device: &Device) -> bool {
-    PRELOADING.get() == Some(device.id())
+    PRELOADING.try_with(|devices| devices.borrow().contains(&device.id())).unwrap_or(false)
 }
 
 pub(crate) fn preloading<R>(device: &Device, launches: impl FnOnce() -> R) -> R {
     /// Ends the preloading even if `launches` panics.
-    struct Restore(Option<u64>);
+    struct Restore;
     impl Drop for Restore {
         fn drop(&mut self) {
-            PRELOADING.set(self.0);
+            PRELOADING.with_borrow_mut(Vec::pop);
         }
     }
-    let _restore = Restore(PRELOADING.replace(Some(device.id())));
+    PRELOADING.with_borrow_mut(|devices| devices.push(device.id()));
+    let _restore = Restore;
     launches()
 }
 

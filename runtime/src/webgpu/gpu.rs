@@ -118,7 +118,7 @@ fn one_line(text: &impl ToString) -> String {
 
 #[test]
 fn a_lost_device_is_an_error() {
-    if !crate::lanes::wanted() {
+    if !tilekiln_lanes::wanted() {
         return;
     }
     let gpu = Gpu::open().unwrap();

@@ -66,6 +66,9 @@ fn preloading_runs_nothing() {
     let (device, kernel) = (Device::cpu().unwrap(), through_a_temp());
     let (x, mut y) = (View::from_slice([2], &[1, 2]).unwrap(), Tensor::<i32>::zeros(&device, [2]).unwrap());
     device.preload(|| kernel.launch(&[Arg::read(&x), Arg::write(&mut y)])).unwrap();
+    let other = Device::by_name(if cfg!(target_arch = "x86_64") { "cpu:x86-64-v2" } else { "cpu:aarch64" }).unwrap();
+    device.preload(|| other.preload(|| kernel.launch(&[Arg::read(&x), Arg::write(&mut y)]))).unwrap();
+    assert_eq!(y.to_vec().unwrap(), [0, 0]);
     kernel.launch(&[Arg::read(&x), Arg::write(&mut y)]).unwrap();
     assert_eq!(y.to_vec().unwrap(), [1, 2]);
 }

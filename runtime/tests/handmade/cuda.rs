@@ -8,10 +8,10 @@ use tilekiln::__private::Arg;
 use tilekiln::{Device, ErrorKind, Tensor};
 use tilekiln_bundle::{Arch, Artifact, Code};
 
+use crate::allocation;
 use crate::fixture::{Built, artifact, fails};
 use crate::gpus::{self, SUM, double, kernel};
 use crate::process::with_environment;
-use crate::{allocation, lanes};
 
 const ADD: &str = "
 .address_size 64
@@ -54,7 +54,7 @@ fn sum() -> Built {
 fn posing(settings: &str, body: impl FnOnce()) {
     let pairs = settings.split(' ').map(|setting| setting.split_once('=').unwrap());
     let named: Vec<_> = pairs.map(|(name, value)| (format!("TILEKILN_SIM_{name}"), value)).collect();
-    if lanes::wanted() {
+    if tilekiln_lanes::wanted() {
         with_environment(&named.iter().map(|(name, value)| (&**name, *value)).collect::<Vec<_>>(), body);
     }
 }
@@ -152,7 +152,7 @@ fn an_unusable_driver_or_card_is_passed_over() {
 
 #[test]
 fn a_missing_library_or_symbol_is_passed_over() {
-    if !lanes::wanted() {
+    if !tilekiln_lanes::wanted() {
         return;
     }
     let check = |case: &str, change: fn(&mut Vec<u8>), expect: &str| {
@@ -235,7 +235,7 @@ fn code_is_loaded_when_asked_for_and_a_refusal_holds_the_log() {
 /// Cargo unites the features that a build's crates ask of cudarc, and many pairs of them do not compile.
 #[test]
 fn it_compiles_beside_a_crate_that_links_another_version_of_cuda() {
-    if !lanes::wanted() {
+    if !tilekiln_lanes::wanted() {
         return;
     }
     let output = Command::new(env!("CARGO"))

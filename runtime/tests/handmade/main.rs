@@ -10,7 +10,6 @@ mod fixture;
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
 mod gpus;
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
-mod lanes;
 mod process;
 mod selection;
 mod views;

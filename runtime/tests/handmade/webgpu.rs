@@ -6,7 +6,6 @@ use tilekiln_bundle::{Arch, Code, GpuGrid};
 
 use crate::fixture::{Built, artifact};
 use crate::gpus::{self, SUM, double};
-use crate::lanes;
 
 const ADD: &str = "
 @group(0) @binding(0) var<uniform> words: array<vec4<u32>, 3>;
@@ -30,7 +29,7 @@ fn sum(change: impl Fn(&mut GpuGrid)) -> Built {
 }
 
 fn device() -> Option<Device> {
-    lanes::wanted().then(|| Device::by_name("wgpu").unwrap())
+    tilekiln_lanes::wanted().then(|| Device::by_name("wgpu").unwrap())
 }
 
 /// The adapter's own figure ends each message about a limit.

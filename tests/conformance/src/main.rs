@@ -24,14 +24,7 @@ use crate::lanes::Run;
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
 fn main() -> ExitCode {
-    let required = match std::env::var("TILEKILN_LANES").as_deref() {
-        Ok("all") => true,
-        Ok("") | Err(std::env::VarError::NotPresent) => false,
-        _ => {
-            eprintln!("TILEKILN_LANES must be `all` or unset");
-            return ExitCode::FAILURE;
-        }
-    };
+    let required = tilekiln_lanes::required();
     let cases = cases::all();
     let names: Vec<String> = cases.iter().map(|case| case.0.clone()).collect();
     let mut trials = vec![Trial::test("exceptions_name_real_cases", move || Ok(exceptions::check_names(&names)?))];

@@ -102,7 +102,8 @@ impl Writer {
 
     /// Stores most of the tiles from number `first` on that nothing has read, so that a fault in them shows.
     pub fn expose(&mut self, first: usize) {
-        for tile in self.tiles[first..].to_vec() {
+        let tiles = self.tiles[first..].to_vec();
+        for tile in tiles {
             let words = self.text.split(|letter: char| !letter.is_alphanumeric() && letter != '%');
             if words.filter(|word| *word == tile.name).count() == 1 && !self.random.one_in(4) {
                 self.store('y', tile);

@@ -1,7 +1,5 @@
 //! Each module of tests runs on one device.
 
-use std::io::Write;
-
 use tilekiln::{Device, ErrorKind, Result, Tensor, View, ViewMut, f16};
 use tilekiln_host_tests::kernels;
 
@@ -27,10 +25,7 @@ on_each_device!(views odd_bytes empty_tensors temps assertions wrong_shapes wron
 
 /// The device, unless it is a GPU and the software GPUs were not asked for. That is said past the harness' capture.
 fn open(name: &str) -> Option<Device> {
-    if ["wgpu", "cuda"].contains(&name) && !std::env::var("TILEKILN_LANES").is_ok_and(|lanes| lanes == "all") {
-        let test = std::thread::current();
-        let notice = format!("NOT RUN: {} needs the software GPUs of tests/run\n", test.name().unwrap_or("a test"));
-        std::io::stderr().write_all(notice.as_bytes()).unwrap();
+    if ["wgpu", "cuda"].contains(&name) && !tilekiln_lanes::wanted() {
         return None;
     }
     Some(Device::by_name(name).unwrap())

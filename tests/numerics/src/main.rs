@@ -53,10 +53,7 @@ const CASES: &[Case] = &[
 
 fn main() -> Outcome<ExitCode> {
     let setting = |name| std::env::var_os(name).filter(|value| !value.is_empty());
-    let required = match setting("TILEKILN_LANES") {
-        Some(value) if value != "all" => return Err("TILEKILN_LANES must be `all` or unset".into()),
-        value => value.is_some(),
-    };
+    let required = tilekiln_lanes::required();
     let step = setting("TILEKILN_SWEEP").map(|value| value.to_string_lossy().parse()).transpose();
     let step = step.map_err(|_| "TILEKILN_SWEEP must be a whole number from 1, or unset")?;
     let mut trials = Vec::new();

@@ -1,6 +1,5 @@
 //! The one check that every test makes.
 
-use std::io::Write;
 use std::sync::LazyLock;
 
 use tilekiln_bundle::{Arch, Artifact, Code};
@@ -9,13 +8,7 @@ use tilekiln_ir::{Kernel, check_rules, verify};
 use tilekiln_ptx_report::{Host, Outcome, assemble, simulate};
 
 /// Whether lavapipe and ptxas are there. If not, that is said past the harness' capture.
-static WITH_GPUS: LazyLock<bool> = LazyLock::new(|| {
-    let present = std::env::var("TILEKILN_LANES").is_ok_and(|lanes| lanes == "all");
-    if !present {
-        std::io::stderr().write_all(b"NOT RUN: lavapipe and ptxas, which need tests/run\n").unwrap();
-    }
-    present
-});
+static WITH_GPUS: LazyLock<bool> = LazyLock::new(tilekiln_lanes::wanted);
 
 /// The text of one of the IR's fixtures.
 pub fn fixture(name: &str) -> String {

@@ -3,12 +3,12 @@
 mod objects;
 
 use std::fs;
-use std::io::Write;
 use std::path::Path;
 
 use tilekiln_fuzz::{Case, Lane, Tally, Verdict, Worker, shrink};
 use tilekiln_generator::Run;
 use tilekiln_ir::{Kernel, Op, Stmt};
+use tilekiln_lanes::not_run;
 
 /// The text of each `.tile` file in a folder, with its name.
 fn files(folder: &str) -> Vec<(String, String)> {
@@ -26,12 +26,6 @@ fn fixtures() -> Vec<(String, Kernel)> {
         .into_iter()
         .map(|(name, text)| (name, Kernel::parse(&text).unwrap()))
         .collect()
-}
-
-/// Says, past the harness' capture, that something was not run. Under `tests/run` that is a failure.
-fn not_run(what: &str, reason: &str) {
-    assert!(std::env::var("TILEKILN_LANES").as_deref() != Ok("all"), "{what} cannot start: {reason}");
-    writeln!(std::io::stderr(), "NOT RUN: {what}: {reason}").unwrap();
 }
 
 /// Fails unless each case that the lane takes agrees or is refused. Gives the counts, unless the lane cannot start.

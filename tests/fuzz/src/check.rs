@@ -135,8 +135,8 @@ impl Checker {
                 unsafe { libloading::Library::new(&path) }.map_err(|error| Verdict::Failed(format!("{error:?}")))?;
             let library: &'static _ = Box::leak(Box::new(library));
             _ = fs::remove_file(path);
-            // SAFETY: each symbol of an artifact is a function of this type.
             Program::new(interface, artifacts, |symbol| {
+                // SAFETY: each symbol of an artifact is a function of this type.
                 *unsafe { library.get::<CpuEntry>(symbol) }.expect("it is defined")
             })
         } else {

@@ -41,7 +41,7 @@ impl Fenced {
         }
     }
 
-    pub fn to_vec(&mut self) -> Vec<u8> {
+    pub fn contents(&mut self) -> Vec<u8> {
         // SAFETY: any byte is a `u8`.
         unsafe { self.elements() }.to_vec()
     }

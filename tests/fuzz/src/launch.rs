@@ -100,7 +100,7 @@ fn bind_tensor<T: Element>(rest: Rest<'_>, args: Vec<Arg<'_>>) -> Result<()> {
         bind_view(tensor.view_mut(), placement, rest, args)?;
         tensor.read(elements)?;
     }
-    *block = memory.to_vec();
+    *block = memory.contents();
     Ok(())
 }
 

@@ -25,6 +25,8 @@ pub use tilekiln_lang::kernel;
 /// The GPU rungs that this build of the compiler has.
 const GPU_RUNGS: &[Arch] = &[
     #[cfg(feature = "wgpu")]
+    Arch::WgslSubgroups,
+    #[cfg(feature = "wgpu")]
     Arch::WgslCore,
     #[cfg(feature = "cuda")]
     Arch::Sm80,

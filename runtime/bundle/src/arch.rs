@@ -1,4 +1,4 @@
-//! The kinds of device, and the rungs of each.
+//! The kinds of device, the rungs of each, and their optional features.
 
 use std::fmt;
 
@@ -32,12 +32,35 @@ pub enum Arch {
     Sm75,
     /// Compute capability 8.0.
     Sm80,
+    /// WebGPU with subgroups of any size.
+    WgslSubgroups,
+}
+
+/// What a WebGPU adapter may lack. Bundles store the variant's number, so new ones go last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Feature {
+    /// Subgroup operations, and the built-in values that number subgroups.
+    Subgroups,
+    /// The type `f16`.
+    F16,
+    /// The type `f64`, which wgpu has and browsers do not.
+    F64,
+    /// Atomics of 64 bits, which wgpu has and browsers do not.
+    WideAtomics,
 }
 
 impl Arch {
     /// Every rung. Those of one kind of device are in order of preference.
-    pub const ALL: &[Arch] =
-        &[Arch::X86V4, Arch::X86V3, Arch::X86V2, Arch::Aarch64, Arch::WgslCore, Arch::Sm80, Arch::Sm75];
+    pub const ALL: &[Arch] = &[
+        Arch::X86V4,
+        Arch::X86V3,
+        Arch::X86V2,
+        Arch::Aarch64,
+        Arch::WgslSubgroups,
+        Arch::WgslCore,
+        Arch::Sm80,
+        Arch::Sm75,
+    ];
 
     /// Its name, as in `TILEKILN_DEVICE=cpu:x86-64-v2`.
     pub fn name(self) -> &'static str {
@@ -47,6 +70,7 @@ impl Arch {
             Arch::X86V4 => "x86-64-v4",
             Arch::Aarch64 => "aarch64",
             Arch::WgslCore => "core",
+            Arch::WgslSubgroups => "subgroups",
             Arch::Sm75 => "sm_75",
             Arch::Sm80 => "sm_80",
         }
@@ -56,7 +80,7 @@ impl Arch {
     pub fn device(self) -> DeviceKind {
         match self {
             Arch::X86V2 | Arch::X86V3 | Arch::X86V4 | Arch::Aarch64 => DeviceKind::Cpu,
-            Arch::WgslCore => DeviceKind::Wgpu,
+            Arch::WgslCore | Arch::WgslSubgroups => DeviceKind::Wgpu,
             Arch::Sm75 | Arch::Sm80 => DeviceKind::Cuda,
         }
     }

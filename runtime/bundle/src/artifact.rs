@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tilekiln_ir::{DType, ScalarId, Size, TensorId};
 
-use crate::Arch;
+use crate::{Arch, Feature};
 
 /// Code for one instance on one rung.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -12,7 +12,7 @@ pub struct Artifact {
     pub arch: Arch,
     /// What sets it apart from the rung's other artifacts: `main`, `thin` or `any`.
     pub variant: String,
-    /// What must hold of the arguments.
+    /// What must hold of the arguments and the device.
     pub guards: Vec<Guard>,
     /// The temps that are left after fusion.
     pub temps: Vec<Temp>,
@@ -20,6 +20,13 @@ pub struct Artifact {
     pub assertions: Vec<String>,
     /// Its grids.
     pub code: Code,
+}
+
+impl Artifact {
+    /// The features that its guards ask of the device.
+    pub fn features(&self) -> impl Iterator<Item = Feature> {
+        self.guards.iter().filter_map(|guard| if let Guard::Feature(feature) = guard { Some(*feature) } else { None })
+    }
 }
 
 /// A condition under which an artifact may run.
@@ -36,6 +43,8 @@ pub enum Guard {
     Aligned(TensorId, u32),
     /// Each of the tensor's elements lies less than 2^31 bytes past its first.
     Near(TensorId),
+    /// The device has this feature.
+    Feature(Feature),
 }
 
 /// An intermediate tensor, dense and row-major, that the runtime provides at a multiple of 256 bytes.
@@ -137,4 +146,11 @@ pub struct GpuGrid {
     pub threads: u32,
     /// The bytes of shared memory that a workgroup needs.
     pub shared: u32,
+}
+
+impl GpuGrid {
+    /// Its WGSL as naga reads it. The standard requires `enable subgroups;`, and naga rejects that directive.
+    pub fn source_for_naga(&self) -> String {
+        self.source.replacen("enable subgroups;", "", 1)
+    }
 }

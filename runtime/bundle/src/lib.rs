@@ -5,7 +5,7 @@ mod artifact;
 mod embedded;
 mod encoding;
 
-pub use arch::{Arch, DeviceKind};
+pub use arch::{Arch, DeviceKind, Feature};
 pub use artifact::{Artifact, Code, CpuGrid, Cut, GpuGrid, Guard, Temp, Word};
 pub use embedded::{CpuEntry, Embedded};
 pub use encoding::{DecodeError, FORMAT_VERSION};

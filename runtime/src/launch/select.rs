@@ -172,6 +172,8 @@ impl Selected<'_> {
                     })
             }
             Guard::Near(id) => self.locate(id, 0).0.reach_bytes() <= 1 << 31,
+            // A device names a feature that it lacks as an obstacle.
+            Guard::Feature(_) => true,
         }
     }
 
@@ -195,6 +197,7 @@ impl Selected<'_> {
             Guard::Near(id) => {
                 format!("needs {} to lie within 2^31 bytes, not {}", self.name(id), layout(id).reach_bytes())
             }
+            Guard::Feature(feature) => format!("needs the feature {feature:?}"),
         }
     }
 

@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use pollster::block_on;
+use tilekiln_bundle::Feature;
 use wgpu::{DeviceType, ErrorFilter, Features};
 
 use super::Cache;
@@ -13,6 +14,7 @@ use crate::{Error, Result};
 pub(super) struct Gpu {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
+    pub features: Features,
     pub limits: wgpu::Limits,
     pub info: wgpu::AdapterInfo,
     cache: Mutex<Cache>,
@@ -41,14 +43,12 @@ impl Gpu {
             DeviceType::Cpu => 3,
         });
         let adapter = adapter.ok_or_else(|| error!(Unavailable, "no WebGPU adapter was found"))?;
-        let wanted = Features::SHADER_F16
-            | Features::SHADER_F64
-            | Features::SHADER_INT64
-            | Features::SHADER_INT64_ATOMIC_ALL_OPS;
+        let all = [Feature::Subgroups, Feature::F16, Feature::F64, Feature::WideAtomics];
+        let features = adapter.features() & all.into_iter().map(spelling).fold(Features::empty(), Features::union);
         let (info, limits) = (adapter.get_info(), adapter.limits());
         let (device, queue) = block_on(adapter.request_device(&wgpu::DeviceDescriptor {
             label: Some("tilekiln"),
-            required_features: adapter.features() & wanted,
+            required_features: features,
             required_limits: limits.clone(),
             ..Default::default()
         }))
@@ -61,7 +61,12 @@ impl Gpu {
         });
         // Every call of ours is in a scope. An error outside them belongs to no call, so no result can be trusted.
         device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(one_line(&error))));
-        Ok(Gpu { device, queue, limits, info, cache: Mutex::default(), lost })
+        Ok(Gpu { device, queue, features, limits, info, cache: Mutex::default(), lost })
+    }
+
+    /// The name of what the device lacks of a feature, if it lacks anything.
+    pub fn lack(&self, feature: Feature) -> Option<&'static str> {
+        spelling(feature).difference(self.features).iter_names().next().map(|(name, _)| name)
     }
 
     pub fn is_lost(&self) -> bool {
@@ -109,6 +114,15 @@ impl Gpu {
 
     fn check_alive(&self) -> Result<()> {
         self.lost.get().map_or(Ok(()), |why| Err(error!(DeviceLost, "{} is lost: {why}", self.info.name)))
+    }
+}
+
+fn spelling(feature: Feature) -> Features {
+    match feature {
+        Feature::Subgroups => Features::SUBGROUP,
+        Feature::F16 => Features::SHADER_F16,
+        Feature::F64 => Features::SHADER_F64,
+        Feature::WideAtomics => Features::SHADER_INT64 | Features::SHADER_INT64_ATOMIC_ALL_OPS,
     }
 }
 

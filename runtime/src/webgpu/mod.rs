@@ -12,11 +12,12 @@ use std::sync::Arc;
 use buffer::{Buffer, PADDING};
 use gpu::Gpu;
 use pipeline::Pipeline;
-use tilekiln_bundle::{Arch, Code, GpuGrid, Word};
+use tilekiln_bundle::{Arch, Code, Feature, GpuGrid, Word};
 use tilekiln_ir::TensorId;
 use wgpu::BufferUsages;
 
 use crate::device::{Backend, Storage};
+use crate::error::error;
 use crate::launch::{Call, Selected, Temps};
 use crate::{Launch, Result};
 
@@ -57,7 +58,18 @@ struct Binding {
 
 impl WebGpu {
     pub fn open(chain: Vec<Arch>) -> Result<WebGpu> {
-        Ok(WebGpu { gpu: Arc::new(Gpu::open()?), chain })
+        WebGpu::new(Gpu::open()?, chain)
+    }
+
+    /// The device with those rungs of `chain` that the adapter has.
+    fn new(gpu: Gpu, mut chain: Vec<Arch>) -> Result<WebGpu> {
+        if let Some(feature) = gpu.lack(Feature::Subgroups) {
+            chain.retain(|&arch| arch != Arch::WgslSubgroups);
+            if chain.is_empty() {
+                return Err(error!(Unavailable, "{} lacks the feature {feature}", gpu.info.name));
+            }
+        }
+        Ok(WebGpu { gpu: Arc::new(gpu), chain })
     }
 
     fn run(&self, selected: &Selected<'_>, cache: &mut Cache) -> Result<()> {

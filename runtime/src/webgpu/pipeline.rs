@@ -17,8 +17,11 @@ pub(super) struct Pipeline {
 }
 
 impl Gpu {
-    /// The first of the adapter's limits that an artifact passes whatever its arguments.
+    /// The first feature that an artifact needs and the adapter lacks, or else the first limit that it passes.
     pub fn obstacle(&self, artifact: &Artifact) -> Option<String> {
+        if let Some(feature) = artifact.features().find_map(|feature| self.lack(feature)) {
+            return Some(format!("needs the feature {feature}, which the adapter lacks"));
+        }
         let (Code::Wgsl(grids), limits) = (&artifact.code, &self.limits) else { return None };
         let needs = grids.iter().flat_map(|grid| {
             let (buffers, threads) = (bindings(grid).count() as u32, grid.threads);
@@ -66,7 +69,7 @@ impl Gpu {
             })
             .collect();
         let (device, label) = (&self.device, Some(instance.kernel));
-        let module = self.module(label, &grid.source)?;
+        let module = self.module(label, &grid.source_for_naga())?;
         self.catching(|| {
             let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
             let groups =

@@ -29,7 +29,7 @@ fn sum(change: impl Fn(&mut GpuGrid)) -> Built {
 }
 
 fn device() -> Option<Device> {
-    tilekiln_lanes::wanted().then(|| Device::by_name("wgpu").unwrap())
+    tilekiln_lanes::wanted().then(|| Device::by_name("wgpu:core").unwrap())
 }
 
 /// The adapter's own figure ends each message about a limit.
@@ -101,7 +101,7 @@ fn a_refused_shader_is_an_error_with_nothing_written() {
     let (x, mut y) = (Tensor::from_slice(&device, [1], &[4]).unwrap(), Tensor::from_slice(&device, [1], &[7]).unwrap());
     let bad_source = sum(|grid| grid.source += "const oops = nonsense;");
     let bad_entry = sum(|grid| grid.entry = "nonsense".into());
-    let needs_feature = sum(|grid| grid.source += "fn f() -> u32 { return subgroupAdd(1u); }");
+    let needs_feature = sum(|grid| grid.source += "fn f() { subgroupBarrier(); }");
     for (kernel, cause) in
         [(bad_source, "nonsense"), (bad_source, "nonsense"), (bad_entry, "nonsense"), (needs_feature, "SUBGROUP")]
     {

@@ -34,11 +34,11 @@ pub fn compile(fused: &Kernel, arch: Arch) -> Result<Vec<Artifact>, Diagnostic> 
     compile_for(fused, target(arch)?)
 }
 
-/// Core WGSL's tiles, layouts and barriers, printed as sm_75 PTX. Software Vulkan drivers hide a missing barrier, so
+/// A WGSL rung's tiles, layouts and barriers, printed as sm_75 PTX. Software Vulkan drivers hide a missing barrier, so
 /// tests run this on the simulator.
 #[doc(hidden)]
-pub fn compile_wgsl_as_ptx(fused: &Kernel) -> Result<Vec<Artifact>, Diagnostic> {
-    compile_for(fused, Target { arch: Arch::Sm75, language: Language::Ptx(75), ..target(Arch::WgslCore)? })
+pub fn compile_wgsl_as_ptx(fused: &Kernel, arch: Arch) -> Result<Vec<Artifact>, Diagnostic> {
+    compile_for(fused, Target { arch: Arch::Sm75, language: Language::Ptx(75), ..target(arch)? })
 }
 
 fn target(arch: Arch) -> Result<Target, Diagnostic> {

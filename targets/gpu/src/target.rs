@@ -38,7 +38,7 @@ impl Target {
     /// The description of `arch`, if it is a GPU's.
     pub fn of(arch: Arch) -> Option<Target> {
         let (language, vector, shared, stages) = match arch {
-            Arch::WgslCore => (Language::Wgsl, 4, 16, 1),
+            Arch::WgslCore | Arch::WgslSubgroups => (Language::Wgsl, 4, 16, 1),
             Arch::Sm75 => (Language::Ptx(75), 16, 64, 1),
             // Capabilities 8.6, 8.9 and 12.0 run this rung too, and have less than 8.0 has.
             Arch::Sm80 => (Language::Ptx(80), 16, 99, 3),

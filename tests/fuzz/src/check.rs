@@ -141,7 +141,7 @@ impl Checker {
             })
         } else {
             let artifacts = match lane {
-                Lane::WgslAsPtx => tilekiln_gpu::compile_wgsl_as_ptx(&prepared.fused),
+                Lane::WgslAsPtx(rung) => tilekiln_gpu::compile_wgsl_as_ptx(&prepared.fused, rung),
                 _ => tilekiln_gpu::compile(&prepared.fused, arch),
             };
             Program::new(interface, artifacts.map_err(refusal)?, |_| unreachable!("a GPU has no symbols"))

@@ -99,7 +99,7 @@ impl Launch<'_> {
             Guard::UnitStride(id, axis) => self.stride(*id, *axis) == 1,
             // The driver aligns the end of a block, and not its start.
             Guard::Aligned(..) => false,
-            Guard::Near(_) => true,
+            Guard::Near(_) | Guard::Feature(_) => true,
         })
     }
 

@@ -13,15 +13,15 @@ pub enum Lane {
     Device(Arch),
     /// The aarch64 rung under qemu.
     Emulated,
-    /// WGSL's schedule printed as PTX. The simulator sees a missing barrier, which lavapipe hides.
-    WgslAsPtx,
+    /// A WGSL rung's schedule printed as PTX. The simulator sees a missing barrier, which lavapipe hides.
+    WgslAsPtx(Arch),
 }
 
 impl Lane {
     /// Every lane.
     pub fn all() -> Vec<Lane> {
         let devices = Arch::ALL.iter().rev().filter(|&&arch| arch != Arch::Aarch64).map(|&arch| Lane::Device(arch));
-        devices.chain([Lane::Emulated, Lane::WgslAsPtx]).collect()
+        devices.chain([Lane::Emulated]).chain([Arch::WgslCore, Arch::WgslSubgroups].map(Lane::WgslAsPtx)).collect()
     }
 
     /// The lane that prints as `name`.
@@ -38,7 +38,7 @@ impl Lane {
         match self {
             Lane::Device(arch) => arch,
             Lane::Emulated => Arch::Aarch64,
-            Lane::WgslAsPtx => Arch::Sm75,
+            Lane::WgslAsPtx(_) => Arch::Sm75,
         }
     }
 }
@@ -46,7 +46,8 @@ impl Lane {
 impl fmt::Display for Lane {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Lane::WgslAsPtx => f.pad("wgsl-as-ptx"),
+            Lane::WgslAsPtx(Arch::WgslCore) => f.pad("wgsl-as-ptx"),
+            Lane::WgslAsPtx(rung) => f.pad(&format!("{rung}-as-ptx")),
             Lane::Device(Arch::WgslCore) => f.pad("wgsl"),
             lane => f.pad(lane.arch().name()),
         }

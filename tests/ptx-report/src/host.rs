@@ -38,7 +38,7 @@ impl Host<'_> {
                 let rows: usize = shape.iter().rev().skip(1).product();
                 rows <= 1 || (total / rows).is_multiple_of(*bytes as usize)
             }
-            Guard::Near(_) => true,
+            Guard::Near(_) | Guard::Feature(_) => true,
         })
     }
 

@@ -38,7 +38,7 @@ impl Compiled {
         let mut lanes = vec![
             ("sm_80", tilekiln_gpu::compile(&fused, Arch::Sm80).unwrap()),
             ("sm_75", tilekiln_gpu::compile(&fused, Arch::Sm75).unwrap()),
-            ("wgsl as ptx", tilekiln_gpu::compile_wgsl_as_ptx(&fused).unwrap()),
+            ("wgsl as ptx", tilekiln_gpu::compile_wgsl_as_ptx(&fused, Arch::WgslCore).unwrap()),
         ];
         for artifact in lanes[..2].iter().flat_map(|(_, artifacts)| artifacts).filter(|_| *WITH_GPUS) {
             let Code::Ptx { grids, .. } = &artifact.code else { panic!("{} is not PTX", artifact.arch) };

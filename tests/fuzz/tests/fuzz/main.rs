@@ -76,6 +76,8 @@ lanes! {
     random_kernels_on_sm_80 "sm_80" 245..260;
     random_kernels_on_wgsl "wgsl" 260..290;
     random_kernels_on_wgsl_as_ptx "wgsl-as-ptx" 290..300;
+    random_kernels_on_subgroups "subgroups" 300..320;
+    random_kernels_on_subgroups_as_ptx "subgroups-as-ptx" 320..330;
 }
 
 #[test]

@@ -82,6 +82,7 @@ pub fn fuse(kernel: &mut Kernel) -> Vec<Decision> {
             }
             decisions.extend(kept.into_iter().map(|(_, decision)| decision));
             simplify(kernel);
+            crate::temps::zero_late(kernel);
             return decisions;
         }
     }

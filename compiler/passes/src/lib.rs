@@ -4,6 +4,7 @@
 //! variant that a target makes. [`simplify`] tidies between them. Each takes a kernel that is well-formed and obeys
 //! the language's rules, and keeps its meaning.
 
+mod coverage;
 mod edit;
 mod fuse;
 mod gather;

@@ -29,6 +29,19 @@ pub fn is_full(kernel: &Kernel, axis: Axis) -> bool {
     }
 }
 
+/// A guess at a size, for choices that affect only speed or memory. It takes every dimension to be a few thousand.
+pub(crate) fn typical(size: &Size) -> i64 {
+    match size {
+        Size::Const(value) => (*value).max(0),
+        Size::Dim(_) => 4096,
+        Size::Apply(op, operands) => {
+            let [a, b] = operands.each_ref().map(typical);
+            let op = if *op == SizeOp::Div { SizeOp::DivCeil } else { *op };
+            op.eval(a, b).unwrap_or(i64::MAX).max(1)
+        }
+    }
+}
+
 /// Whether two sizes are equal at every launch that passes its checks.
 pub(crate) fn same_size(kernel: &Kernel, a: &Size, b: &Size) -> bool {
     let checked = |a: &Size, b: &Size| {

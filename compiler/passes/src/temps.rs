@@ -1,67 +1,132 @@
-//! Which temps need memory, and which of those need it filled with zeros.
+//! Memory planning: which temps need memory, which need zeros, and which share a region of the workspace.
+//!
+//! A temp *lives* from the first grid that uses it to the last. Temps whose lives do not meet share a region, so no
+//! grid binds one region twice, which WebGPU would forbid. The runtime writes zeros only before the first grid. A temp
+//! that needs zeros in a region that another has used gets them from a grid of its own, so a launch stays one
+//! sequence of grids on every device.
 
 use std::collections::BTreeMap;
 
-use tilekiln_ir::{Access, Affine, Axes, Axis, Block, Coord, Kernel, Range, Size, Stmt, StoreKind, TensorId};
+use tilekiln_bundle::Temp;
+use tilekiln_ir::algebra::equal;
+use tilekiln_ir::{
+    Access, AxisData, AxisKind, Block, Const, Coord, Grid, Kernel, Location, Op, Range, Size, Stmt, StoreKind, TensorId,
+};
 
-use crate::ranges::{no_more, reach, same_size};
-use crate::uses::{Tensors, escapes, loaded, stored};
+use crate::coverage::covered;
+use crate::ranges::typical;
+use crate::uses::{Tensors, loaded, stored};
 
-/// The temps that some grid uses, each with whether it must be zeroed before the launch.
+/// The static size up to which a temp keeps a region to itself, rather than take a grid to zero it.
+const SMALL_BYTES: i64 = 4096;
+
+/// The temps that some grid uses, each with its region.
 ///
-/// One need not be if a single store provably writes all of it, in a grid before any that reads or updates it.
-pub fn temps(kernel: &Kernel) -> Vec<(TensorId, bool)> {
-    let (mut zeroed, mut covered) = (BTreeMap::new(), Tensors::new());
-    for grid in &kernel.grids {
+/// One needs no zeros if a single store provably writes all of it, in a grid before any that reads or updates it.
+pub fn temps(kernel: &Kernel) -> Vec<Temp> {
+    let mut lives = lives(kernel);
+    lives.iter_mut().filter(|life| life.zeroed).for_each(|life| life.first = 0);
+    let mut temps = Vec::new();
+    for (region, tenants) in (0..).zip(regions(lives)) {
+        temps.extend(tenants.into_iter().map(|Life { id, zeroed, .. }| {
+            let data = &kernel.interface.tensors[id];
+            Temp { id, dtype: data.dtype, shape: data.shape.clone(), zeroed, region }
+        }));
+    }
+    temps.sort_by_key(|temp| temp.id);
+    temps
+}
+
+/// Adds a grid that zeroes each temp that can then take over another's memory.
+pub(crate) fn zero_late(kernel: &mut Kernel) {
+    let mut lives = lives(kernel);
+    let is_small = |life: &Life| life.bytes.as_const().is_some_and(|bytes| bytes <= SMALL_BYTES);
+    lives.iter_mut().filter(|life| life.zeroed && is_small(life)).for_each(|life| life.first = 0);
+    let mut fills: BTreeMap<usize, Vec<TensorId>> = BTreeMap::new();
+    for life in regions(lives).iter().flat_map(|tenants| &tenants[1..]).filter(|life| life.zeroed) {
+        fills.entry(life.first).or_default().push(life.id);
+    }
+    for (number, grid) in std::mem::take(&mut kernel.grids).into_iter().enumerate() {
+        for temp in fills.remove(&number).unwrap_or_default() {
+            let fill = fill(kernel, temp, &grid.location);
+            kernel.grids.push(fill);
+        }
+        kernel.grids.push(grid);
+    }
+}
+
+struct Life {
+    id: TensorId,
+    /// The numbers of the first and the last grid that use the temp.
+    first: usize,
+    last: usize,
+    zeroed: bool,
+    bytes: Size,
+}
+
+fn lives(kernel: &Kernel) -> Vec<Life> {
+    let (mut lives, mut written) = (BTreeMap::new(), Tensors::new());
+    for (number, grid) in kernel.grids.iter().enumerate() {
         let stmts = grid.body.walk();
         let updates = stmts.iter().filter(|stmt| matches!(stmt, Stmt::Store { kind: StoreKind::Atomic(_), .. }));
-        for tensor in &loaded(kernel, stmts.iter().copied()) | &stored(updates.copied()) {
-            *zeroed.entry(tensor).or_default() |= !covered.contains(&tensor);
-        }
-        for tensor in stored(stmts) {
-            zeroed.entry(tensor).or_default();
-        }
-        find_covered(kernel, &grid.body, &grid.axes, &mut covered);
-    }
-    zeroed.into_iter().filter(|&(tensor, _)| kernel.interface.tensors[tensor].access == Access::Temp).collect()
-}
-
-/// Looks at the stores that run for every position of `around`, the axes of the grid and of the loops entered.
-fn find_covered(kernel: &Kernel, block: &Block, around: &[Axis], covered: &mut Tensors) {
-    for stmt in &block.stmts {
-        match stmt {
-            Stmt::Store { kind: StoreKind::Plain, tensor, index, .. } if covers(kernel, *tensor, index, around) => {
-                covered.insert(*tensor);
+        let read = &loaded(kernel, stmts.iter().copied()) | &stored(updates.copied());
+        for id in (&read | &stored(stmts)).into_iter() {
+            let data = &kernel.interface.tensors[id];
+            if data.access != Access::Temp {
+                continue;
             }
-            Stmt::For { axis, body, .. } if !body.stmts.iter().any(escapes) => {
-                find_covered(kernel, body, &[around, &[*axis]].concat(), covered);
+            let life = lives.entry(id).or_insert_with(|| {
+                let bytes = data.shape.iter().cloned().fold(i64::from(data.dtype.bytes()).into(), |a: Size, b| a * b);
+                Life { id, first: number, last: number, zeroed: false, bytes }
+            });
+            life.last = number;
+            life.zeroed |= read.contains(&id) && !written.contains(&id);
+        }
+        written.extend(covered(kernel, grid));
+    }
+    lives.into_values().collect()
+}
+
+/// The tenants of each region, in order. A temp opens a region only if none is free.
+///
+/// Sizes are symbolic, so the best fit is a guess: a region of provably the same size, else the smallest that is
+/// typically large enough, else the largest. A wrong guess only makes a region grow.
+fn regions(mut lives: Vec<Life>) -> Vec<Vec<Life>> {
+    lives.sort_by_cached_key(|life| (life.first, -typical(&life.bytes)));
+    // Each region comes with the size of its typically largest tenant.
+    let mut regions: Vec<(Vec<Life>, Size, i64)> = Vec::new();
+    for life in lives {
+        let needed = typical(&life.bytes);
+        let free = regions.iter_mut().filter(|(tenants, ..)| tenants.last().is_some_and(|last| last.last < life.first));
+        let best = free.min_by_key(|(_, size, room)| {
+            (*room < needed, room.abs_diff(needed), *room != needed || !equal(size, &life.bytes))
+        });
+        match best {
+            Some((tenants, size, room)) => {
+                if needed > *room {
+                    (*size, *room) = (life.bytes.clone(), needed);
+                }
+                tenants.push(life);
             }
-            _ => {}
+            None => {
+                let size = life.bytes.clone();
+                regions.push((vec![life], size, needed));
+            }
         }
     }
+    regions.into_iter().map(|(tenants, ..)| tenants).collect()
 }
 
-fn covers(kernel: &Kernel, tensor: TensorId, index: &[Coord], around: &[Axis]) -> bool {
-    let mut used = Axes::new();
-    let fills = index.iter().zip(&kernel.interface.tensors[tensor].shape).all(|(&coord, extent)| {
-        let affine = Affine::of(kernel, coord);
-        affine.axes.keys().all(|&axis| used.insert(axis)) && fills(kernel, &affine, extent)
-    });
-    // Any other axis could be empty, and then nothing would be stored.
-    let mut others = around.iter().copied().chain(kernel.index_shape(index)).filter(|axis| !used.contains(axis));
-    fills && others.all(|axis| kernel.axes[axis].range.static_length().is_some_and(|length| length > 0))
-}
-
-/// Whether a coordinate takes every value in `0..extent`: its axes count like the digits of a number, far enough.
-fn fills(kernel: &Kernel, affine: &Affine, extent: &Size) -> bool {
-    let (mut digits, mut unit): (Vec<_>, Size) = (affine.axes.iter().collect(), 1.into());
-    while let Some(place) = digits.iter().position(|(_, step)| same_size(kernel, step, &unit)) {
-        let Range::Sizes(start, end) = &kernel.axes[*digits.remove(place).0].range else { return false };
-        if !no_more(kernel, start, end) && affine.axes.len() > 1 {
-            return false;
-        }
-        unit = unit * (end.clone() - start.clone());
-    }
-    let spans = |(low, high)| no_more(kernel, &low, &0.into()) && no_more(kernel, extent, &high);
-    digits.is_empty() && affine.opaque.is_empty() && reach(kernel, affine).is_some_and(spans)
+/// A grid that stores zeros to all of a tensor.
+fn fill(kernel: &mut Kernel, tensor: TensorId, location: &Location) -> Grid {
+    let data = kernel.interface.tensors[tensor].clone();
+    let axis = |extent: Size| {
+        let (name, range, location) = (kernel.interface.spell(&extent), Range::upto(extent), location.clone());
+        kernel.axes.push(AxisData { name, kind: AxisKind::Span, range, hint: None, capacity: None, location })
+    };
+    let axes: Vec<_> = data.shape.into_iter().map(axis).collect();
+    let value = kernel.add(data.dtype, Op::Const(Const::zero(data.dtype)), location.clone());
+    let index = axes.iter().copied().map(Coord::Axis).collect();
+    let store = Stmt::Store { kind: StoreKind::Plain, tensor, index, value, location: location.clone() };
+    Grid { axes, body: Block { stmts: vec![Stmt::Let(value), store], ..Block::default() }, location: location.clone() }
 }

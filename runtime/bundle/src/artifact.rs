@@ -1,7 +1,9 @@
 //! One instance compiled for one rung: its guards, its code, and how to launch each grid.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
-use tilekiln_ir::{DType, ScalarId, Size, TensorId};
+use tilekiln_ir::{DType, ScalarId, Size, SizeOp, TensorId};
 
 use crate::{Arch, Feature};
 
@@ -47,7 +49,7 @@ pub enum Guard {
     Feature(Feature),
 }
 
-/// An intermediate tensor, dense and row-major, that the runtime provides at a multiple of 256 bytes.
+/// An intermediate tensor, dense and row-major, at the start of a region of the workspace.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Temp {
     /// How the grids' words name it.
@@ -58,6 +60,33 @@ pub struct Temp {
     pub shape: Vec<Size>,
     /// Whether it must hold zeros when the first grid starts.
     pub zeroed: bool,
+    /// Its region, counted from 0. No grid uses two temps of one region, and only the first to be used may be zeroed.
+    pub region: u32,
+}
+
+impl Temp {
+    /// What the workspace and each of its regions are aligned to.
+    pub const ALIGNMENT: u32 = 256;
+}
+
+impl Artifact {
+    /// The bytes of its workspace. Each region is as large as its largest temp, rounded up to [`Temp::ALIGNMENT`].
+    pub fn workspace(&self) -> Size {
+        let mut regions = BTreeMap::<u32, BTreeSet<Size>>::new();
+        for temp in &self.temps {
+            let extents = temp.shape.iter().map(|extent| match extent {
+                Size::Dim(_) => extent.clone(),
+                _ => Size::apply(SizeOp::Max, extent.clone(), 0.into()),
+            });
+            let bytes = extents.fold(Size::Const(temp.dtype.bytes().into()), |bytes, extent| extent * bytes);
+            regions.entry(temp.region).or_default().insert(bytes);
+        }
+        let unit = Size::Const(Temp::ALIGNMENT.into());
+        let largest =
+            regions.into_values().flat_map(|all| all.into_iter().reduce(|a, b| Size::apply(SizeOp::Max, a, b)));
+        let units = largest.map(|bytes| Size::apply(SizeOp::DivCeil, bytes, unit.clone()));
+        units.fold(Size::Const(0), |sum, units| sum + units) * unit
+    }
 }
 
 /// The grids of an artifact, which run in order.

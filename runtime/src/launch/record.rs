@@ -19,7 +19,7 @@ pub struct Launch {
     pub variant: &'static str,
     /// The number of grids, after fusion.
     pub grids: usize,
-    /// The size of the intermediates that reached memory.
+    /// The size of the intermediates that reached memory. Of those that share memory, only the largest counts.
     pub temp_bytes: u64,
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use tilekiln_bundle::{Arch, Artifact, Code, Guard, Word};
+use tilekiln_bundle::{Arch, Artifact, Code, Guard, Temp, Word};
 use tilekiln_ir::{Size, TensorId};
 
 use super::Call;
@@ -14,6 +14,8 @@ use crate::{Error, Launch, Result};
 #[derive(Default)]
 pub(crate) struct Temps {
     pub slots: Vec<Slot>,
+    /// The distance of each region from the workspace's start, and the bytes of its largest temp.
+    pub regions: Vec<(u64, u64)>,
     /// The size of the workspace.
     pub bytes: u64,
 }
@@ -21,6 +23,8 @@ pub(crate) struct Temps {
 pub(crate) struct Slot {
     pub id: TensorId,
     pub layout: Layout,
+    /// Its place in [`Temps::regions`].
+    pub region: usize,
     /// Its distance from the workspace's start.
     pub offset: u64,
     pub zeroed: bool,
@@ -28,10 +32,11 @@ pub(crate) struct Slot {
 
 impl Temps {
     /// What a workspace, and each temp in it, is aligned to.
-    pub const ALIGNMENT: usize = 256;
+    pub const ALIGNMENT: usize = Temp::ALIGNMENT as usize;
 
     fn place(&mut self, call: &Call<'_>, artifact: &Artifact) -> Result<()> {
         self.slots.clear();
+        self.regions.clear();
         self.bytes = 0;
         for temp in &artifact.temps {
             let mut shape = [0; MAX_RANK];
@@ -42,10 +47,16 @@ impl Temps {
                 return Err(error!(Invalid, "a temp has {} axes, over the limit of {MAX_RANK}", temp.shape.len()));
             };
             let layout = Layout::dense(temp.dtype, shape).map_err(|error| error.within("a temp"))?;
-            let offset = self.bytes;
-            self.bytes = offset.saturating_add(layout.bytes().next_multiple_of(Temps::ALIGNMENT as u64));
-            self.slots.push(Slot { id: temp.id, layout, offset, zeroed: temp.zeroed });
+            let region = temp.region as usize;
+            self.regions.resize(self.regions.len().max(region + 1), (0, 0));
+            self.regions[region].1 = layout.bytes().max(self.regions[region].1);
+            self.slots.push(Slot { id: temp.id, layout, region, offset: 0, zeroed: temp.zeroed });
         }
+        for (offset, bytes) in &mut self.regions {
+            *offset = self.bytes;
+            self.bytes = offset.saturating_add(bytes.next_multiple_of(Temps::ALIGNMENT as u64));
+        }
+        self.slots.iter_mut().for_each(|slot| slot.offset = self.regions[slot.region].0);
         Ok(())
     }
 }
@@ -140,7 +151,7 @@ impl Selected<'_> {
                 Code::Cpu(grids) => grids.len(),
                 Code::Wgsl(grids) | Code::Ptx { grids, .. } => grids.len(),
             },
-            temp_bytes: self.temps.slots.iter().map(|slot| slot.layout.bytes()).sum(),
+            temp_bytes: self.temps.regions.iter().map(|(_, bytes)| bytes).sum(),
         }
     }
 

@@ -37,7 +37,7 @@ struct Cache {
     pipelines: HashMap<usize, Pipeline>,
     words: Option<wgpu::Buffer>,
     status: Option<wgpu::Buffer>,
-    /// One for each temp, so that the limit on a buffer's size applies to each alone.
+    /// One for each region of the workspace, so that the limit on a buffer's size applies to each alone.
     temps: Vec<Option<wgpu::Buffer>>,
 }
 
@@ -75,9 +75,9 @@ impl WebGpu {
     fn run(&self, selected: &Selected<'_>, cache: &mut Cache) -> Result<()> {
         let Code::Wgsl(grids) = &selected.artifact.code else { return Err(selected.wrong_code()) };
         let (gpu, slots) = (&*self.gpu, &selected.temps.slots);
-        cache.temps.resize(cache.temps.len().max(slots.len()), None);
-        let temps = slots.iter().zip(&mut cache.temps);
-        let temps = temps.map(|(slot, kept)| self.reuse(kept, slot.layout.bytes(), BufferUsages::STORAGE));
+        cache.temps.resize(cache.temps.len().max(selected.temps.regions.len()), None);
+        let temps = selected.temps.regions.iter().zip(&mut cache.temps);
+        let temps = temps.map(|(&(_, bytes), kept)| self.reuse(kept, bytes, BufferUsages::STORAGE));
         let temps: Vec<_> = temps.collect::<Result<_>>()?;
         let has_status = grids.iter().any(|grid| grid.words.contains(&Word::Status));
         let status = self.reuse(&mut cache.status, PADDING, BufferUsages::STORAGE)?;
@@ -109,8 +109,8 @@ impl WebGpu {
         let uniform = self.reuse(&mut cache.words, words.len() as u64, BufferUsages::UNIFORM)?;
         let commands = gpu.catching(|| {
             let mut encoder = gpu.device.create_command_encoder(&Default::default());
-            for (slot, buffer) in slots.iter().zip(&temps).filter(|(slot, _)| slot.zeroed) {
-                encoder.clear_buffer(buffer, 0, Some(slot.layout.bytes().next_multiple_of(PADDING)));
+            for slot in slots.iter().filter(|slot| slot.zeroed) {
+                encoder.clear_buffer(&temps[slot.region], 0, Some(slot.layout.bytes().next_multiple_of(PADDING)));
             }
             if has_status {
                 encoder.clear_buffer(&status, 0, None);
@@ -161,7 +161,7 @@ impl WebGpu {
         let layout = selected.locate(id, 0).0;
         let buffer = match selected.call.operand(id).and_then(|operand| operand.buffer()) {
             Some(buffer) => (&*buffer.storage as &dyn Any).downcast_ref::<Buffer>().map(|buffer| &buffer.raw),
-            None => selected.temps.slots.iter().position(|slot| slot.id == id).map(|number| &temps[number]),
+            None => selected.temps.slots.iter().find(|slot| slot.id == id).map(|slot| &temps[slot.region]),
         };
         let buffer = buffer.expect("a checked call's tensors are on this device").clone();
         let lead = layout.offset_bytes() % BINDING_ALIGNMENT;

@@ -12,7 +12,7 @@ use crate::fixture::*;
 /// `temp += x`, then `y += temp`.
 pub fn through_a_temp() -> Built {
     let mut instance = vector_instance(vec![add_grid(0, 3), add_grid(3, 1)]);
-    let temp = |id, shape| Temp { id: tensor(id), dtype: DType::I32, shape, zeroed: true };
+    let temp = |id, shape| Temp { id: tensor(id), dtype: DType::I32, shape, zeroed: true, region: id - 2 };
     instance.artifacts[0].temps = vec![temp(2, vec![3.into()]), temp(3, vec![dim(0)])];
     instance.artifacts[0].assertions = vec!["src/k.rs:7:9: assertion failed: x >= 0".into()];
     Built::new(vec![instance], &[("add", add)])
@@ -119,4 +119,17 @@ fn any_byte_that_a_kernel_stores_reaches_rust_as_a_valid_bool() {
         // SAFETY: there are three, of one byte each.
         assert_eq!(unsafe { *bools.as_ptr().cast::<[u8; 3]>() }, [1, 0, 1]);
     }
+}
+
+#[test]
+fn an_artifact_declares_each_region_as_large_as_its_largest_temp() {
+    let temp = |id, dtype, shape, region| Temp { id: tensor(id), dtype, shape, zeroed: false, region };
+    let mut artifact = artifact(BASE, "main", Code::Cpu(Vec::new()));
+    artifact.temps = vec![
+        temp(2, DType::I32, vec![dim(0)], 0),
+        temp(3, DType::U8, vec![dim(0) - 2.into(), dim(1)], 0),
+        temp(4, DType::F64, Vec::new(), 1),
+    ];
+    let bytes = [[0, 9], [100, 1], [100, 9]].map(|dims| artifact.workspace().eval(&dims));
+    assert_eq!(bytes, [256, 512 + 256, 1024 + 256].map(Some));
 }

@@ -8,7 +8,7 @@ mod vector;
 
 use std::path::PathBuf;
 
-use tilekiln_bundle::{Arch, Artifact, Code, Guard, Temp};
+use tilekiln_bundle::{Arch, Artifact, Code, Guard};
 use tilekiln_ir::{Diagnostic, Kernel, Location};
 
 use crate::plan::CpuTable;
@@ -69,15 +69,11 @@ pub fn compile(fused: &Kernel, arch: Arch, symbol_prefix: &str, toolchain: &Tool
             functions.push(function);
             grids.push(launch);
         }
-        let temp = |(id, zeroed)| {
-            let data: &tilekiln_ir::TensorData = &kernel.interface.tensors[id];
-            Temp { id, dtype: data.dtype, shape: data.shape.clone(), zeroed }
-        };
         artifacts.push(Artifact {
             arch,
             variant: variant.to_owned(),
             guards: limits.into_iter().map(|(size, most)| Guard::AtMost(size, most.into())).collect(),
-            temps: tilekiln_passes::temps(&kernel).into_iter().map(temp).collect(),
+            temps: tilekiln_passes::temps(&kernel),
             assertions,
             code: Code::Cpu(grids),
         });

@@ -18,7 +18,7 @@ use lower::Findings;
 use plan::Plan;
 use table::Sizes;
 use target::{Language, Target};
-use tilekiln_bundle::{Arch, Artifact, Code, GpuGrid, Guard, Temp};
+use tilekiln_bundle::{Arch, Artifact, Code, GpuGrid, Guard};
 use tilekiln_ir::{Diagnostic, Kernel, Location, Stmt};
 use variant::Variant;
 
@@ -77,7 +77,7 @@ fn compile_variant(fused: &Kernel, target: Target, variant: Variant) -> Result<O
                     arch: target.arch,
                     variant: variant.name.into(),
                     guards,
-                    temps: temps(&kernel),
+                    temps: tilekiln_passes::temps(&kernel),
                     assertions,
                     code,
                 }));
@@ -138,12 +138,4 @@ fn stores_narrow(kernel: &Kernel) -> bool {
     let narrow = |stmt: &&Stmt| matches!(stmt, Stmt::Store { tensor, .. } if kernel.interface.tensors[*tensor].dtype.bytes() < 4);
     kernel.grids.iter().all(|grid| table::products(kernel, grid).is_empty())
         && kernel.grids.iter().any(|grid| grid.body.walk().iter().any(narrow))
-}
-
-fn temps(kernel: &Kernel) -> Vec<Temp> {
-    let temp = |(id, zeroed)| {
-        let data = &kernel.interface.tensors[id];
-        Temp { id, dtype: data.dtype, shape: data.shape.clone(), zeroed }
-    };
-    tilekiln_passes::temps(kernel).into_iter().map(temp).collect()
 }

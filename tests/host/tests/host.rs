@@ -21,7 +21,7 @@ macro_rules! on_each_device {
         )*}
     };
 }
-on_each_device!(views odd_bytes empty_tensors temps assertions wrong_shapes wrong_memory);
+on_each_device!(views odd_bytes empty_tensors temps shared_temps assertions wrong_shapes wrong_memory);
 
 /// The device, unless it is a GPU and the software GPUs were not asked for. That is said past the harness' capture.
 fn open(name: &str) -> Option<Device> {
@@ -83,6 +83,19 @@ fn temps(device: &Device) -> Result<()> {
         assert_eq!(x.to_vec()?, (0..length).rev().collect::<Vec<_>>());
         assert_eq!(device.last_launch().map(|launch| (launch.grids, launch.temp_bytes)), Some((2, 4 * length as u64)));
     }
+    Ok(())
+}
+
+fn shared_temps(device: &Device) -> Result<()> {
+    let x = Tensor::from_slice(device, [3, 2], &[1, 2, 3, 4, 5, 6])?;
+    for _ in 0..2 {
+        let mut y = Tensor::<i32>::zeros(device, [3])?;
+        kernels::sum_thrice(&x, &mut y)?;
+        assert_eq!(y.to_vec()?, [61, 49, 37]);
+    }
+    // The interpreter runs the kernel as it was written.
+    let expected = if device.name() == "reference" { 3 * 12 } else { 12 };
+    assert_eq!(device.last_launch().map(|launch| launch.temp_bytes), Some(expected));
     Ok(())
 }
 

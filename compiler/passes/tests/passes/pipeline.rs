@@ -175,8 +175,8 @@ fn random_kernels_keep_their_meaning() {
 /// The kernel with a first grid that spoils each temp that is said to need no zeros.
 fn poisoned(kernel: &Kernel) -> Kernel {
     let mut grids = String::new();
-    for (temp, _) in temps(kernel).into_iter().filter(|(_, zeroed)| !zeroed) {
-        let data = &kernel.interface.tensors[temp];
+    for temp in temps(kernel).into_iter().filter(|temp| !temp.zeroed) {
+        let data = &kernel.interface.tensors[temp.id];
         let (mut axes, mut index) = (String::new(), Vec::new());
         for (number, extent) in data.shape.iter().enumerate() {
             write!(axes, "j{number} = whole({}); ", kernel.interface.spell(extent)).unwrap();

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use expect_test::{ExpectFile, expect_file};
+use tilekiln_bundle::Temp;
 use tilekiln_ir::{Kernel, check_rules};
 use tilekiln_passes::{fuse, mask, roll, simplify, temps};
 
@@ -71,9 +72,9 @@ fn fuses_linear_gelu_however_it_is_spelled() {
 #[test]
 fn finds_temps_to_zero() {
     check(include_str!("cases/temps.tile"), expect_file!["cases/temps.expected"], |kernel| {
-        let note = |(temp, zeroed)| {
-            let tilekiln_ir::TensorData { name, .. } = &kernel.interface.tensors[temp];
-            format!("{name} is {}", if zeroed { "zeroed" } else { "covered" })
+        let note = |Temp { id, zeroed, region, .. }| {
+            let tilekiln_ir::TensorData { name, .. } = &kernel.interface.tensors[id];
+            format!("{name} is {}, in region {region}", if zeroed { "zeroed" } else { "covered" })
         };
         (temps(kernel).into_iter().map(note).collect(), false)
     });

@@ -47,6 +47,12 @@ impl Error {
     pub(crate) fn within(self, context: impl fmt::Display) -> Error {
         Error::new(self.kind(), format!("{context}: {self}"))
     }
+
+    /// Names the kernel at `path` as the one that failed.
+    #[cold]
+    pub(crate) fn in_kernel(self, path: &str) -> Error {
+        self.within(format_args!("kernel `{path}`"))
+    }
 }
 
 /// An [`Error`] of the named kind, with a formatted message.

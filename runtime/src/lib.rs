@@ -11,6 +11,7 @@
 //! # Ok::<(), tilekiln::Error>(())
 //! ```
 
+mod counters;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
@@ -18,6 +19,7 @@ mod device;
 mod error;
 mod launch;
 mod launcher;
+mod plan;
 #[cfg(feature = "reference")]
 mod reference;
 mod tensor;
@@ -28,6 +30,7 @@ pub use device::Device;
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
 pub use launch::Launch;
+pub use plan::Plan;
 pub use tensor::{AsView, AsViewMut, Tensor, View, ViewMut};
 pub use tilekiln_ir::Element;
 pub use tilekiln_lang::kernel;
@@ -39,6 +42,7 @@ pub mod __private {
     pub use tilekiln_lang::__private::*;
 
     pub use crate::__site as site;
+    pub use crate::counters::Counters;
     pub use crate::launch::{Arg, Launcher};
     pub use crate::launcher::{Host, Site};
 }

@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
 use crate::Result;
+use crate::counters::Event;
 use crate::device::Storage;
 use crate::error::error;
 
@@ -35,6 +36,7 @@ unsafe impl Sync for Block {}
 
 impl Block {
     pub fn new(bytes: u64, alignment: usize) -> Result<Block> {
+        Event::Allocation.count();
         let padded = usize::try_from(bytes).ok().and_then(|bytes| bytes.max(1).checked_next_multiple_of(LINE));
         let block = padded.and_then(|bytes| if bytes < HUGE_PAGE { heap(bytes, alignment) } else { huge(bytes) });
         block.ok_or_else(|| error!(OutOfMemory, "the host is out of memory for {bytes} bytes"))

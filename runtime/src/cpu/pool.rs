@@ -112,6 +112,19 @@ impl Pool {
         job.status.into_inner()
     }
 
+    /// Keeps each worker that is awake, or wakes, from going to sleep until the result is dropped. So a plan wakes a
+    /// worker at most once, however long its serial steps are.
+    pub fn keep_awake(&self) -> impl Drop {
+        struct Awake<'a>(&'a AtomicUsize);
+        impl Drop for Awake<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_sub(1, Relaxed);
+            }
+        }
+        self.idle.vigils.fetch_add(1, Relaxed);
+        Awake(&self.idle.vigils)
+    }
+
     fn start(&'static self) {
         for number in 1..self.threads {
             // If the system refuses a thread, the others take its share.
@@ -173,6 +186,8 @@ impl Job<'_> {
 #[derive(Default)]
 struct Waiters {
     asleep: AtomicUsize,
+    /// While this is not zero, they only spin.
+    vigils: AtomicUsize,
     lock: Mutex<()>,
     bell: Condvar,
 }
@@ -187,7 +202,7 @@ impl Waiters {
                 }
                 spin_loop();
             }
-            if since.get_or_insert_with(Instant::now).elapsed() > SPIN {
+            if since.get_or_insert_with(Instant::now).elapsed() > SPIN && self.vigils.load(Relaxed) == 0 {
                 break;
             }
             // The thread that is waited for may need this very core.
@@ -286,6 +301,21 @@ mod tests {
             // SAFETY: the word is as `meet` takes it, and it uses no scratch.
             assert_eq!((unsafe { pool.run(&grid, ptr::null_mut()) }, steps.load(SeqCst)), (0, 3));
             thread::sleep(20 * SPIN);
+        }
+    }
+
+    #[test]
+    fn a_worker_stays_awake_for_a_plan_and_sleeps_after_it() {
+        let pool = &*Box::leak(Box::new(Pool::new(2)));
+        let awake = pool.keep_awake();
+        for _ in 0..3 {
+            assert_eq!(run(pool, 100, 2, u64::MAX), (0, vec![1; 100]));
+            thread::sleep(20 * SPIN);
+            assert_eq!(pool.idle.asleep.load(SeqCst), 0);
+        }
+        drop(awake);
+        while pool.idle.asleep.load(SeqCst) == 0 {
+            thread::sleep(SPIN);
         }
     }
 

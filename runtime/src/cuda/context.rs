@@ -17,7 +17,7 @@ const DEFAULT_SHARED: u32 = 48 << 10;
 
 pub(super) struct Context {
     pub card: Card,
-    raw: sys::CUcontext,
+    pub raw: sys::CUcontext,
     pub stream: sys::CUstream,
     /// The error after which the context does nothing more.
     lost: OnceLock<String>,
@@ -29,9 +29,10 @@ unsafe impl Send for Context {}
 unsafe impl Sync for Context {}
 
 /// A loaded grid.
+#[derive(Clone, Copy)]
 pub(super) struct Function {
     module: sys::CUmodule,
-    raw: sys::CUfunction,
+    pub raw: sys::CUfunction,
 }
 
 // SAFETY: the driver's handles may be used from any thread.
@@ -39,7 +40,7 @@ unsafe impl Send for Function {}
 
 /// Proof that the context is the calling thread's. Dropping it gives the thread back the context that it had.
 pub(super) struct Entered<'a> {
-    context: &'a Context,
+    pub context: &'a Context,
     before: sys::CUcontext,
 }
 
@@ -49,6 +50,7 @@ macro_rules! call {
         $context.check(stringify!($name), driver::$name($($argument),*))
     };
 }
+pub(super) use call;
 
 impl Context {
     pub fn open(card: Card) -> Result<Context> {
@@ -84,7 +86,7 @@ impl Context {
         Ok(Entered { context: self, before })
     }
 
-    fn check(&self, call: &str, result: CUresult) -> Result<()> {
+    pub fn check(&self, call: &str, result: CUresult) -> Result<()> {
         use CUresult::*;
         let failure = || format!("{call} gave {}", driver::name_of(result));
         match result {

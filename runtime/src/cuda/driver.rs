@@ -3,7 +3,7 @@
 //! cudarc panics where the library or a symbol is missing, and its own probes do not exist if another crate in the
 //! build has it link the driver. So this looks for the library itself, and for every entry point that the device uses.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::{CStr, c_char, c_int};
 use std::fmt;
 use std::sync::OnceLock;
 
@@ -30,7 +30,45 @@ entry_points! {
     cuStreamCreate cuStreamDestroy_v2 cuStreamSynchronize
     cuMemAlloc_v2 cuMemFree_v2 cuMemsetD8Async cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2
     cuModuleLoadDataEx cuModuleUnload cuModuleGetFunction cuFuncSetAttribute cuLaunchKernel
+    cuGraphCreate cuGraphDestroy cuGraphAddMemsetNode cuGraphLaunch cuGraphExecDestroy
 }
+
+/// Declares entry points that cudarc has under other names for each CUDA version. These are the forms of CUDA 10.0,
+/// which later drivers keep.
+macro_rules! first_forms {
+    ($(fn $name:ident($($parameter:ident: $type:ty),*);)*) => {
+        const FIRST_FORMS: &[&str] = &[$(stringify!($name)),*];
+        $(
+            #[allow(non_snake_case)]
+            pub(super) unsafe fn $name($($parameter: $type),*) -> CUresult {
+                let Some(Ok(library)) = LIBRARY.get() else { return CUresult::CUDA_ERROR_NOT_INITIALIZED };
+                // SAFETY: this is the symbol's signature, and the caller keeps to its documentation.
+                unsafe {
+                    let entry = library.get::<unsafe extern "C" fn($($type),*) -> CUresult>(stringify!($name));
+                    entry.map_or(CUresult::CUDA_ERROR_NOT_FOUND, |entry| entry($($parameter),*))
+                }
+            }
+        )*
+    };
+}
+first_forms! {
+    fn cuGraphAddKernelNode(
+        node: *mut sys::CUgraphNode,
+        graph: sys::CUgraph,
+        after: *const sys::CUgraphNode,
+        count: usize,
+        kernel: *const sys::CUDA_KERNEL_NODE_PARAMS_st
+    );
+    fn cuGraphInstantiate(
+        instance: *mut sys::CUgraphExec,
+        graph: sys::CUgraph,
+        blamed: *mut sys::CUgraphNode,
+        log: *mut c_char,
+        capacity: usize
+    );
+}
+
+static LIBRARY: OnceLock<Result<Library>> = OnceLock::new();
 
 /// A version as major and minor.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -123,7 +161,6 @@ pub(crate) fn count() -> u32 {
 
 /// Starts the driver, and returns the number of GPUs.
 fn start() -> Result<u32> {
-    static LIBRARY: OnceLock<Result<Library>> = OnceLock::new();
     LIBRARY.get_or_init(load).as_ref().map_err(Clone::clone)?;
     let mut count = 0;
     // SAFETY: the entry points are there, and the pointer leads to room for the answer.
@@ -147,7 +184,7 @@ fn load() -> Result<Library> {
     let library =
         library.ok_or_else(|| error!(Unavailable, "no NVIDIA driver was found: {} did not load", LIBRARIES[0]))?;
     // SAFETY: the symbols are only looked for, not used.
-    match ENTRY_POINTS.iter().find(|name| unsafe { library.get::<*const ()>(**name) }.is_err()) {
+    match ENTRY_POINTS.iter().chain(FIRST_FORMS).find(|name| unsafe { library.get::<*const ()>(**name) }.is_err()) {
         Some(name) => Err(error!(Unavailable, "the NVIDIA driver is too old: it lacks {name}")),
         None => Ok(library),
     }

@@ -2,27 +2,25 @@
 
 mod context;
 mod driver;
+mod plan;
 mod pool;
+mod script;
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
-use std::ptr;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use context::{Context, Function};
+use context::Context;
 use driver::Card;
 pub(crate) use driver::count;
+use plan::CudaPlan;
 use pool::Pool;
-use tilekiln_bundle::{Arch, Code, Word};
+use script::{Functions, Script, Step};
+use tilekiln_bundle::Arch;
 
-use crate::device::{Backend, Storage};
-use crate::launch::{Call, Selected, Temps};
+use crate::device::{Backend, Replay, Storage};
+use crate::launch::{Call, Selected, Temps, select_all};
 use crate::{Launch, Result};
-
-/// The most blocks along each dimension of a grid, on every card from compute capability 3.0.
-const MOST_BLOCKS: [u32; 3] = [i32::MAX as u32, 65535, 65535];
 
 pub(crate) struct Cuda {
     pool: Arc<Pool>,
@@ -33,13 +31,8 @@ pub(crate) struct Cuda {
 /// What launches reuse.
 #[derive(Default)]
 struct Launches {
-    /// By the address of the grid, which is never freed.
-    functions: BTreeMap<usize, Function>,
-    /// The number and the blocks of each grid that has any.
-    steps: Vec<(usize, [u32; 3])>,
-    words: Vec<u64>,
-    /// The address of each word, which is how the driver takes them.
-    parameters: Vec<usize>,
+    functions: Functions,
+    script: Script,
 }
 
 impl Cuda {
@@ -48,49 +41,35 @@ impl Cuda {
         Ok(Cuda { chain: card.chain(rungs)?, pool: Pool::new(Context::open(card)?), launches: Mutex::default() })
     }
 
+    fn select<'a>(&self, call: &'a Call<'a>, temps: &'a mut Temps) -> Result<Selected<'a>> {
+        call.select(&self.chain, temps, |artifact| self.pool.context.card.obstacle(artifact))
+    }
+
     fn run(&self, selected: &Selected<'_>) -> Result<()> {
-        let Code::Ptx { grids, .. } = &selected.artifact.code else { return Err(selected.wrong_code()) };
         let entered = self.pool.context.enter()?;
         // The status follows the temps in the workspace.
-        let has_status = grids.iter().any(|grid| grid.words.contains(&Word::Status));
+        let has_status = selected.has_status();
         let bytes = selected.temps.bytes + 4 * u64::from(has_status);
         let block = (bytes > 0).then(|| self.pool.take(&entered, bytes)).transpose()?;
         let workspace = block.as_ref().map_or(0, |block| block.address);
         let status = workspace + selected.temps.bytes;
 
         let mut launches = self.launches.lock().unwrap_or_else(PoisonError::into_inner);
-        let Launches { functions, steps, words, parameters } = &mut *launches;
-        steps.clear();
-        words.clear();
-        for (number, grid) in grids.iter().enumerate() {
-            let Some(blocks) = selected.call.fold(grid, MOST_BLOCKS, 40)? else { continue };
-            for word in &grid.words {
-                words.push(if matches!(word, Word::Status) { status } else { selected.word(word, workspace)? });
-            }
-            if let Entry::Vacant(place) = functions.entry(ptr::from_ref(grid).addr()) {
-                place.insert(entered.load(grid)?);
-            }
-            steps.push((number, blocks));
-        }
+        let Launches { functions, script } = &mut *launches;
+        script.clear();
+        script.zero(status, bytes - selected.temps.bytes);
+        script.append(selected, workspace, status, &entered, functions)?;
         if selected.call.preload {
             return Ok(());
         }
-        parameters.clear();
-        parameters.extend(words.iter().map(|word| ptr::from_ref(word).expose_provenance()));
         // SAFETY: the workspace is this launch's and holds the temps and the status. The artifact's guards hold, and
         // the words describe checked arguments. Their memory is reused or freed only in the stream's order.
-        unsafe {
-            for slot in selected.temps.slots.iter().filter(|slot| slot.zeroed) {
-                entered.zero(workspace + slot.offset, slot.layout.bytes())?;
+        script.walk(|step, parameters| unsafe {
+            match step {
+                Step::Zero { address, bytes } => entered.zero(address, bytes),
+                Step::Grid { function, grid, blocks, .. } => entered.launch(&function, grid, blocks, parameters),
             }
-            entered.zero(status, bytes - selected.temps.bytes)?;
-            let mut first = 0;
-            for &(number, blocks) in &*steps {
-                let grid = &grids[number];
-                entered.launch(&functions[&ptr::from_ref(grid).addr()], grid, blocks, &mut parameters[first..])?;
-                first += grid.words.len();
-            }
-        }
+        })?;
         drop(launches);
         if !has_status {
             return Ok(());
@@ -128,9 +107,16 @@ impl Backend for Cuda {
     }
 
     fn launch(&self, call: &Call<'_>, temps: &mut Temps) -> Result<Launch> {
-        let selected = call.select(&self.chain, temps, |artifact| self.pool.context.card.obstacle(artifact))?;
+        let selected = self.select(call, temps)?;
         self.run(&selected)?;
         Ok(selected.record())
+    }
+
+    fn plan(&self, calls: &[Call<'_>]) -> Result<Option<Box<dyn Replay>>> {
+        let functions = &mut self.launches.lock().unwrap_or_else(PoisonError::into_inner).functions;
+        let plan =
+            select_all(calls, |call, temps| self.select(call, temps), |all| CudaPlan::new(&self.pool, functions, all))?;
+        Ok(Some(Box::new(plan)))
     }
 
     fn sync(&self) -> Result<()> {

@@ -7,6 +7,7 @@ use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::context::{Context, Entered};
+use crate::counters::Event;
 use crate::device::Storage;
 use crate::{Error, ErrorKind, Result};
 
@@ -38,6 +39,7 @@ impl Pool {
 
     /// At least `bytes` of any contents, at a multiple of 256.
     pub fn take(self: &Arc<Pool>, entered: &Entered<'_>, bytes: u64) -> Result<Block> {
+        Event::Allocation.count();
         // Sizes are rounded up by at most an eighth, and by at most 2 MiB, so that near ones share their blocks.
         let size = bytes.max(1).next_multiple_of((bytes.next_power_of_two() / 16).clamp(256, 2 << 20));
         let mut idle = self.idle();

@@ -40,10 +40,25 @@ pub(crate) trait Backend: Send + Sync {
     /// `temps` is room to work in. A launch on the host's memory has finished when this returns.
     fn launch(&self, call: &Call<'_>, temps: &mut Temps) -> Result<Launch>;
 
+    /// Prepares calls that have each been preloaded, to run many times. `None` if there is nothing to prepare.
+    fn plan(&self, _calls: &[Call<'_>]) -> Result<Option<Box<dyn Replay>>> {
+        Ok(None)
+    }
+
     /// Waits for all work so far.
     fn sync(&self) -> Result<()> {
         Ok(())
     }
+}
+
+/// A plan, as its device runs it.
+pub(crate) trait Replay: Send + Sync {
+    /// Runs each call in order.
+    ///
+    /// # Safety
+    ///
+    /// The device and the calls' buffers are alive, and no other thread uses a buffer in a way that conflicts.
+    unsafe fn run(&mut self) -> Result<()>;
 }
 
 /// An allocation on some device.

@@ -7,9 +7,9 @@ use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
 
-pub(crate) use backend::{Backend, Storage};
+pub(crate) use backend::{Backend, Replay, Storage};
 
-use crate::{Launch, Result, launch};
+use crate::{Launch, Plan, Result, launch};
 
 /// A CPU, a GPU or the reference interpreter.
 ///
@@ -65,6 +65,14 @@ impl Device {
     /// A GPU's driver otherwise compiles each kernel at its first launch. Launches by other threads run as usual.
     pub fn preload(&self, launches: impl FnOnce() -> Result<()>) -> Result<()> {
         launch::preloading(self, launches)
+    }
+
+    /// Checks the launches that the calling thread makes in `launches`, runs none, and returns them as a [`Plan`].
+    ///
+    /// Shapes and scalars are frozen, so pass what changes as a small tensor. Every launch must be on this device's
+    /// tensors, not on borrowed slices.
+    pub fn record(&self, launches: impl FnOnce() -> Result<()>) -> Result<Plan> {
+        Plan::record(self, launches)
     }
 
     /// A CUDA device's `CUstream`, on which the GPU kit records its events. This may change in any release.

@@ -6,9 +6,9 @@ use crate::tensor::Operand;
 use crate::{AsView, AsViewMut};
 
 /// One argument, with its type erased. It keeps its tensor borrowed.
-pub struct Arg<'a>(pub(super) Kind<'a>);
+pub struct Arg<'a>(pub(crate) Kind<'a>);
 
-pub(super) enum Kind<'a> {
+pub(crate) enum Kind<'a> {
     Read(Operand<'a>),
     Write(Operand<'a>),
     Scalar(Const),
@@ -33,7 +33,7 @@ impl<'a> Arg<'a> {
         Arg(Kind::Scalar(value.to_const()))
     }
 
-    pub(super) fn operand(&self) -> &Operand<'a> {
+    pub(crate) fn operand(&self) -> &Operand<'a> {
         match &self.0 {
             Kind::Read(operand) | Kind::Write(operand) => operand,
             Kind::Scalar(_) => unreachable!("the matched instance takes a tensor here"),

@@ -10,22 +10,26 @@ mod matching;
 mod program;
 mod record;
 mod select;
+mod status;
 
 use std::cell::Cell;
 use std::sync::OnceLock;
 
 pub use arg::Arg;
+pub(crate) use arg::Kind;
 pub(crate) use program::Instance;
 use program::Program;
 pub use record::Launch;
-pub(crate) use record::{last, preloading};
-pub(crate) use select::{Selected, Temps};
+pub(crate) use record::{forget, is_preloading, last, preloading, remember, without_preloading};
+pub(crate) use select::{Selected, Temps, select_all};
+pub(crate) use status::Reporter;
 use tilekiln_bundle::Embedded;
 use tilekiln_ir::{Const, ScalarId, Size, TensorId};
 
+use crate::counters::Event;
 use crate::error::error;
-use crate::tensor::Operand;
-use crate::{Device, Result};
+use crate::tensor::{Claim, Operand, Turn, settle};
+use crate::{Device, Result, plan};
 
 /// The state of one kernel's launches.
 #[derive(Default)]
@@ -38,6 +42,7 @@ pub struct Launcher {
 struct Frame {
     dims: Vec<i64>,
     temps: Temps,
+    claims: Vec<Claim>,
 }
 
 impl Launcher {
@@ -59,18 +64,19 @@ impl Launcher {
         args: &[Arg<'_>],
     ) -> Result<()> {
         thread_local!(static FRAME: Cell<Option<Box<Frame>>> = const { Cell::new(None) });
-        record::clear();
+        forget();
         // SAFETY: the caller vouches for the record.
         let program = self.program.get_or_init(|| unsafe { Program::load(embedded, path) });
         let launched = match program {
             Ok(program) => reusing(&FRAME, |frame| launch(program, args, frame)),
             Err(error) => Err(error.clone()),
         };
-        launched.map_err(|error| error.within(format_args!("kernel `{path}`")))
+        launched.map_err(|error| error.in_kernel(path))
     }
 }
 
 fn launch(program: &'static Program, args: &[Arg<'_>], frame: &mut Frame) -> Result<()> {
+    Event::Check.count();
     let instance = matching::instance(program, args)?;
     let cpu;
     let device = match check::device(instance, args)? {
@@ -82,10 +88,39 @@ fn launch(program: &'static Program, args: &[Arg<'_>], frame: &mut Frame) -> Res
     };
     check::dimensions(instance, args, &mut frame.dims)?;
     check::overlaps(instance, args)?;
-    let call = Call { instance, args, dims: &frame.dims, preload: record::is_preloading(device) };
-    let launch = device.backend().launch(&call, &mut frame.temps)?;
-    record::set(device, launch);
+    let preload = is_preloading(device);
+    let record = !preload && plan::is_recording();
+    let call = Call { instance, args, dims: &frame.dims, preload: preload || record };
+    if record {
+        plan::admit(device, &call)?;
+    }
+    let launch = in_turn(&call, &mut frame.claims, || device.backend().launch(&call, &mut frame.temps))?;
+    if record {
+        plan::push(&call, launch);
+    }
+    remember(device, launch);
     Ok(())
+}
+
+/// Does `work` during a turn on those of a call's tensors that some plan holds. `claims` is empty before and after.
+#[inline]
+fn in_turn<R>(call: &Call<'_>, claims: &mut Vec<Claim>, work: impl FnOnce() -> R) -> R {
+    for arg in call.args {
+        if let Kind::Read(operand) | Kind::Write(operand) = &arg.0
+            && let Some(buffer) = operand.buffer().filter(|buffer| buffer.is_kept() && !call.preload)
+        {
+            claims.push((buffer.clone(), matches!(arg.0, Kind::Write(_))));
+        }
+    }
+    if claims.is_empty() {
+        return work();
+    }
+    settle(claims);
+    let turn = Turn::take(claims);
+    let result = work();
+    drop(turn);
+    claims.clear();
+    result
 }
 
 /// Lends `work` the calling thread's `T`, or a new one if the thread is ending and has dropped its own.
@@ -101,10 +136,10 @@ pub(crate) fn reusing<T: Default, R>(
 
 /// A launch whose arguments have passed every check that does not depend on the device.
 ///
-/// Its tensors are all on the device that receives it, and those that it writes are exclusively borrowed.
+/// Its tensors are all on the device that receives it, and those that it writes are exclusively borrowed or a plan's.
 pub(crate) struct Call<'a> {
     pub instance: &'static Instance,
-    args: &'a [Arg<'a>],
+    pub args: &'a [Arg<'a>],
     /// The value of each named dimension.
     pub dims: &'a [i64],
     /// Whether to stop once the code is loaded.

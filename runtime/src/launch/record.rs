@@ -28,11 +28,11 @@ thread_local! {
     static PRELOADING: RefCell<Vec<u64>> = const { RefCell::new(Vec::new()) };
 }
 
-pub(super) fn clear() {
+pub(crate) fn forget() {
     LAST.set(None);
 }
 
-pub(super) fn set(device: &Device, launch: Launch) {
+pub(crate) fn remember(device: &Device, launch: Launch) {
     LAST.set(Some((device.id(), launch)));
 }
 
@@ -40,7 +40,7 @@ pub(crate) fn last(device: &Device) -> Option<Launch> {
     LAST.get().filter(|(id, _)| *id == device.id()).map(|(_, launch)| launch)
 }
 
-pub(super) fn is_preloading(device: &Device) -> bool {
+pub(crate) fn is_preloading(device: &Device) -> bool {
     PRELOADING.try_with(|devices| devices.borrow().contains(&device.id())).unwrap_or(false)
 }
 
@@ -54,6 +54,18 @@ pub(crate) fn preloading<R>(device: &Device, launches: impl FnOnce() -> R) -> R 
     }
     PRELOADING.with_borrow_mut(|devices| devices.push(device.id()));
     let _restore = Restore;
+    launches()
+}
+
+/// Suspends all preloading during `launches`.
+pub(crate) fn without_preloading<R>(launches: impl FnOnce() -> R) -> R {
+    struct Restore(Vec<u64>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            PRELOADING.set(std::mem::take(&mut self.0));
+        }
+    }
+    let _restore = Restore(PRELOADING.take());
     launches()
 }
 

@@ -6,6 +6,7 @@ use tilekiln_bundle::{Arch, Artifact, Code, Guard, Temp, Word};
 use tilekiln_ir::{Size, TensorId};
 
 use super::Call;
+use crate::counters::Event;
 use crate::error::error;
 use crate::tensor::{Layout, MAX_RANK};
 use crate::{Error, Launch, Result};
@@ -78,6 +79,7 @@ impl<'a> Call<'a> {
         temps: &'a mut Temps,
         obstacle: impl Fn(&Artifact) -> Option<R>,
     ) -> Result<Selected<'a>> {
+        Event::Selection.count();
         for &arch in chain {
             for (number, artifact) in self.instance.data.artifacts.iter().enumerate() {
                 if artifact.arch != arch || obstacle(artifact).is_some() {
@@ -110,6 +112,16 @@ impl<'a> Call<'a> {
     }
 }
 
+/// Shows `work` the artifact that `select` picks for each call.
+pub(crate) fn select_all<R>(
+    calls: &[Call<'_>],
+    select: impl for<'a> Fn(&'a Call<'a>, &'a mut Temps) -> Result<Selected<'a>>,
+    work: impl FnOnce(&[Selected<'_>]) -> Result<R>,
+) -> Result<R> {
+    let mut temps: Vec<Temps> = calls.iter().map(|_| Temps::default()).collect();
+    work(&calls.iter().zip(&mut temps).map(|(call, temps)| select(call, temps)).collect::<Result<Vec<_>>>()?)
+}
+
 impl Selected<'_> {
     /// A tensor's layout and the address of its first element, with the temps in a workspace at `workspace`.
     pub fn locate(&self, id: TensorId, workspace: u64) -> (&Layout, u64) {
@@ -129,15 +141,6 @@ impl Selected<'_> {
             Word::Scalar(id) => self.call.scalar(id).bits,
             _ => return Err(error!(Bundle, "{} code cannot take the argument {word:?}", self.artifact.arch)),
         })
-    }
-
-    /// The error that a status other than zero stands for.
-    pub fn check_status(&self, status: u32) -> Result<()> {
-        match status.checked_sub(1).map(|number| self.artifact.assertions.get(number as usize)) {
-            None => Ok(()),
-            Some(Some(assertion)) => Err(error!(Assertion, "{assertion}")),
-            Some(None) => Err(error!(Bundle, "its code gave the status {status}, which names no assertion")),
-        }
     }
 
     pub fn record(&self) -> Launch {

@@ -6,9 +6,9 @@ use std::{ptr, slice};
 use tilekiln_ir::{DType, Element};
 
 use super::layout::MAX_RANK;
-use super::{Buffer, Layout, Operand};
-use crate::Result;
+use super::{Buffer, Claim, Layout, Operand, Turn};
 use crate::error::error;
+use crate::{Result, plan};
 
 impl Operand<'_> {
     pub(crate) fn to_vec<T: Element>(self) -> Result<Vec<T>> {
@@ -45,7 +45,8 @@ impl Operand<'_> {
                 "cannot write to shape {shape:?} with strides {strides:?}: it overlaps itself"
             ));
         }
-        let from = data.as_ptr().cast::<u8>();
+        let claim = self.claim(true)?;
+        let (_turn, from) = (Turn::take(claim.as_slice()), data.as_ptr().cast::<u8>());
         // SAFETY: `data` holds every element, and elements have no padding. The layout lies within its memory, all of
         // which the caller holds, so the bytes between strided elements can be written back as they were.
         unsafe {
@@ -71,7 +72,9 @@ impl Operand<'_> {
     /// `to` has room for every element.
     unsafe fn read_raw(self, to: *mut u8) -> Result<()> {
         let (layout, bytes) = (self.layout, self.layout.bytes() as usize);
-        // SAFETY: the layout lies within its memory, which nothing writes to while it is borrowed.
+        let claim = self.claim(false)?;
+        let _turn = Turn::take(claim.as_slice());
+        // SAFETY: the layout lies within its memory, which nothing writes to during the borrow and the turn.
         unsafe {
             let gather = |from: *const u8| runs(layout, |at, dense, n| ptr::copy(from.add(at), to.add(dense), n));
             match self.remote() {
@@ -87,6 +90,13 @@ impl Operand<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The turn that a copy must take, if a plan holds the buffer.
+    fn claim(&self, write: bool) -> Result<Option<Claim>> {
+        let Some(buffer) = self.buffer().filter(|buffer| buffer.is_kept()) else { return Ok(None) };
+        plan::check_copy(buffer, write)?;
+        Ok(Some((buffer.clone(), write)))
     }
 
     /// Its buffer, if the host cannot reach that directly.

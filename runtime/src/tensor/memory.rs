@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Layout;
+use super::turns::Turns;
 use crate::device::Storage;
 use crate::{Device, Result};
 
@@ -11,13 +12,14 @@ pub(crate) struct Buffer {
     pub storage: Box<dyn Storage>,
     pub device: Device,
     address: Option<u64>,
+    pub(super) turns: Turns,
 }
 
 impl Buffer {
     /// A buffer of zeros.
     pub fn new(device: &Device, bytes: u64) -> Result<Arc<Buffer>> {
         let storage = device.backend().allocate(bytes)?;
-        Ok(Arc::new(Buffer { address: storage.address(), storage, device: device.clone() }))
+        Ok(Arc::new(Buffer { address: storage.address(), storage, device: device.clone(), turns: Turns::new() }))
     }
 }
 

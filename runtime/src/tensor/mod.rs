@@ -1,11 +1,12 @@
 //! Tensors and their views.
 //!
 //! Borrowing is what rules out data races: memory is written only through `&mut Tensor` or a `ViewMut`, which cannot
-//! be split or cloned, and a device runs its work in order.
+//! be split or cloned, and a device runs its work in order. Plans borrow nothing, so they take `turns` instead.
 
 mod copy;
 mod layout;
 mod memory;
+mod turns;
 mod view;
 
 use std::fmt;
@@ -17,6 +18,7 @@ pub(crate) use layout::{Layout, MAX_RANK};
 pub(crate) use memory::{Buffer, Memory, Operand};
 use sealed::Sealed;
 use tilekiln_ir::Element;
+pub(crate) use turns::{Claim, Kept, Turn, settle};
 pub use view::{View, ViewMut};
 
 use crate::__private::{Host, Input, Output};

@@ -7,6 +7,7 @@ use wgpu::BufferUsages;
 
 use super::Gpu;
 use crate::Result;
+use crate::counters::Event;
 use crate::device::Storage;
 use crate::error::error;
 
@@ -83,6 +84,7 @@ impl Storage for Buffer {
 impl Gpu {
     /// A padded buffer of zeros, which can be copied to and from.
     pub fn buffer(&self, bytes: u64, usage: BufferUsages) -> Result<wgpu::Buffer> {
+        Event::Allocation.count();
         let size = bytes.max(1).next_multiple_of(PADDING);
         if size > self.limits.max_buffer_size {
             let what = format_args!("a buffer of {bytes} bytes is needed");

@@ -3,6 +3,7 @@
 mod buffer;
 mod gpu;
 mod pipeline;
+mod plan;
 
 use std::any::Any;
 use std::collections::HashMap;
@@ -16,9 +17,9 @@ use tilekiln_bundle::{Arch, Code, Feature, GpuGrid, Word};
 use tilekiln_ir::TensorId;
 use wgpu::BufferUsages;
 
-use crate::device::{Backend, Storage};
+use crate::device::{Backend, Replay, Storage};
 use crate::error::error;
-use crate::launch::{Call, Selected, Temps};
+use crate::launch::{Call, Selected, Temps, select_all};
 use crate::{Launch, Result};
 
 /// What bindings start at a multiple of. No adapter may ask for more, and with one value for all of them an `Aligned`
@@ -72,36 +73,21 @@ impl WebGpu {
         Ok(WebGpu { gpu: Arc::new(gpu), chain })
     }
 
+    fn select<'a>(&self, call: &'a Call<'a>, temps: &'a mut Temps) -> Result<Selected<'a>> {
+        call.select(&self.chain, temps, |artifact| self.gpu.obstacle(artifact))
+    }
+
     fn run(&self, selected: &Selected<'_>, cache: &mut Cache) -> Result<()> {
-        let Code::Wgsl(grids) = &selected.artifact.code else { return Err(selected.wrong_code()) };
         let (gpu, slots) = (&*self.gpu, &selected.temps.slots);
         cache.temps.resize(cache.temps.len().max(selected.temps.regions.len()), None);
         let temps = selected.temps.regions.iter().zip(&mut cache.temps);
         let temps = temps.map(|(&(_, bytes), kept)| self.reuse(kept, bytes, BufferUsages::STORAGE));
         let temps: Vec<_> = temps.collect::<Result<_>>()?;
-        let has_status = grids.iter().any(|grid| grid.words.contains(&Word::Status));
+        let has_status = selected.has_status();
         let status = self.reuse(&mut cache.status, PADDING, BufferUsages::STORAGE)?;
 
-        let (mut words, mut dispatches) = (Vec::new(), Vec::new());
-        for grid in grids {
-            // Shaders number their workgroups with a u32.
-            let most = [gpu.limits.max_compute_workgroups_per_dimension; 3];
-            let Some(groups) = selected.call.fold(grid, most, 32)? else { continue };
-            words.resize(words.len().next_multiple_of(BINDING_ALIGNMENT as usize), 0);
-            let start = words.len();
-            let storage = self.arguments(selected, grid, &temps, &status, &mut words)?;
-            words.resize(words.len().max(start + 1).next_multiple_of(PADDING as usize), 0);
-            let pipeline = match cache.pipelines.entry(std::ptr::from_ref(grid).addr()) {
-                Entry::Occupied(found) => found.get().clone(),
-                Entry::Vacant(place) => place.insert(gpu.pipeline(selected.call.instance, grid)?).clone(),
-            };
-            dispatches.push(Dispatch {
-                pipeline,
-                groups,
-                words: (start as u64, (words.len() - start) as u64),
-                storage,
-            });
-        }
+        let mut words = Vec::new();
+        let dispatches = self.prepare(selected, cache, &temps, &status, &mut words)?;
         if selected.call.preload || dispatches.is_empty() {
             return Ok(());
         }
@@ -126,6 +112,39 @@ impl WebGpu {
             gpu.read(&status, 0, 4, |bytes| word.copy_from_slice(bytes))?;
         }
         selected.check_status(u32::from_le_bytes(word))
+    }
+
+    /// Appends a launch's words to `words`, and returns its grids that have workgroups.
+    fn prepare(
+        &self,
+        selected: &Selected<'_>,
+        cache: &mut Cache,
+        temps: &[wgpu::Buffer],
+        status: &wgpu::Buffer,
+        words: &mut Vec<u8>,
+    ) -> Result<Vec<Dispatch>> {
+        let Code::Wgsl(grids) = &selected.artifact.code else { return Err(selected.wrong_code()) };
+        let (gpu, mut dispatches) = (&*self.gpu, Vec::new());
+        for grid in grids {
+            // Shaders number their workgroups with a u32.
+            let most = [gpu.limits.max_compute_workgroups_per_dimension; 3];
+            let Some(groups) = selected.call.fold(grid, most, 32)? else { continue };
+            words.resize(words.len().next_multiple_of(BINDING_ALIGNMENT as usize), 0);
+            let start = words.len();
+            let storage = self.arguments(selected, grid, temps, status, words)?;
+            words.resize(words.len().max(start + 1).next_multiple_of(PADDING as usize), 0);
+            let pipeline = match cache.pipelines.entry(std::ptr::from_ref(grid).addr()) {
+                Entry::Occupied(found) => found.get().clone(),
+                Entry::Vacant(place) => place.insert(gpu.pipeline(selected.call.instance, grid)?).clone(),
+            };
+            dispatches.push(Dispatch {
+                pipeline,
+                groups,
+                words: (start as u64, (words.len() - start) as u64),
+                storage,
+            });
+        }
+        Ok(dispatches)
     }
 
     /// Appends a grid's words to `words`, and returns its storage bindings.
@@ -177,24 +196,28 @@ impl WebGpu {
 
     fn encode(&self, encoder: &mut wgpu::CommandEncoder, dispatches: &[Dispatch], uniform: &wgpu::Buffer) {
         let mut pass = encoder.begin_compute_pass(&Default::default());
-        for Dispatch { pipeline, groups: [x, y, z], words, storage } in dispatches {
-            let words = Binding { buffer: uniform.clone(), offset: words.0, size: words.1 };
-            let entries: Vec<_> = (0..)
-                .zip([&words].into_iter().chain(storage))
-                .map(|(binding, &Binding { ref buffer, offset, size })| wgpu::BindGroupEntry {
-                    binding,
-                    resource: wgpu::BindingResource::Buffer(wgpu::BufferBinding {
-                        buffer,
-                        offset,
-                        size: wgpu::BufferSize::new(size),
-                    }),
-                })
-                .collect();
-            let group = wgpu::BindGroupDescriptor { label: None, layout: &pipeline.layout, entries: &entries };
+        for dispatch @ Dispatch { pipeline, groups: [x, y, z], .. } in dispatches {
             pass.set_pipeline(&pipeline.raw);
-            pass.set_bind_group(0, &self.gpu.device.create_bind_group(&group), &[]);
+            pass.set_bind_group(0, &self.group(dispatch, uniform), &[]);
             pass.dispatch_workgroups(*x, *y, *z);
         }
+    }
+
+    fn group(&self, Dispatch { pipeline, words, storage, .. }: &Dispatch, uniform: &wgpu::Buffer) -> wgpu::BindGroup {
+        let words = Binding { buffer: uniform.clone(), offset: words.0, size: words.1 };
+        let entries: Vec<_> = (0..)
+            .zip([&words].into_iter().chain(storage))
+            .map(|(binding, &Binding { ref buffer, offset, size })| wgpu::BindGroupEntry {
+                binding,
+                resource: wgpu::BindingResource::Buffer(wgpu::BufferBinding {
+                    buffer,
+                    offset,
+                    size: wgpu::BufferSize::new(size),
+                }),
+            })
+            .collect();
+        let group = wgpu::BindGroupDescriptor { label: None, layout: &pipeline.layout, entries: &entries };
+        self.gpu.device.create_bind_group(&group)
     }
 
     /// The buffer in `kept`, which is first replaced if it has fewer than `bytes`.
@@ -222,9 +245,14 @@ impl Backend for WebGpu {
     }
 
     fn launch(&self, call: &Call<'_>, temps: &mut Temps) -> Result<Launch> {
-        let selected = call.select(&self.chain, temps, |artifact| self.gpu.obstacle(artifact))?;
+        let selected = self.select(call, temps)?;
         self.gpu.with(|cache| self.run(&selected, cache))?;
         Ok(selected.record())
+    }
+
+    fn plan(&self, calls: &[Call<'_>]) -> Result<Option<Box<dyn Replay>>> {
+        let record = |all: &[Selected<'_>]| self.gpu.with(|cache| self.record(all, cache));
+        Ok(Some(Box::new(select_all(calls, |call, temps| self.select(call, temps), record)?)))
     }
 
     fn sync(&self) -> Result<()> {

@@ -1,4 +1,4 @@
-//! A launch allocates nothing once its thread has made one like it.
+//! A launch allocates nothing once its thread has made one like it, and nor does a plan's run.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -10,17 +10,23 @@ use crate::cpu::through_a_temp;
 
 struct Counting;
 
-thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
+thread_local! {
+    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
+    /// The bytes that the thread has allocated, less those that it has freed.
+    pub static HELD: Cell<i64> = const { Cell::new(0) };
+}
 
 // SAFETY: the system's allocator does the work.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        HELD.set(HELD.get() + layout.size() as i64);
         // SAFETY: the contract is the caller's own.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        HELD.set(HELD.get() - layout.size() as i64);
         // SAFETY: the contract is the caller's own.
         unsafe { System.dealloc(pointer, layout) }
     }
@@ -51,6 +57,13 @@ fn on_tensors_alone_or_on_the_pool() {
             assert_eq!(device.last_launch().unwrap().grids, 2);
         });
         assert_eq!(y.to_vec().unwrap(), vec![11; length]);
+
+        let mut plan = device.record(|| kernel.launch(&[Arg::read(&x), Arg::write(&mut y)])).unwrap();
+        check(|| {
+            plan.run().unwrap();
+            kernel.launch(&[Arg::read(&x), Arg::write(&mut y)]).unwrap();
+        });
+        assert_eq!(y.to_vec().unwrap(), vec![33; length]);
     }
 }
 

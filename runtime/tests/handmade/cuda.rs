@@ -82,6 +82,9 @@ fn launches_and_copies() {
         let mut y = Tensor::<i32>::zeros(&device, [1]).unwrap();
         allocation::check(|| sum.launch(&[Arg::read(&x), Arg::read(&x), Arg::write(&mut y)]).unwrap());
         assert_eq!(y.to_vec().unwrap(), [22]);
+        let mut plan = device.record(|| sum.launch(&[Arg::read(&x), Arg::read(&x), Arg::write(&mut y)])).unwrap();
+        allocation::check(|| plan.run().unwrap());
+        assert_eq!(y.to_vec().unwrap(), [44]);
     });
 }
 
@@ -214,6 +217,26 @@ fn a_lost_device_is_an_error_and_others_go_on() {
         let wild = kernel(vec![ptx(Arch::Sm75, "main", (6, 3), 0, &ADD.replace("[%from]", "[%from+100000]"))]);
         assert_eq!(double(&cuda(), wild, &[1]).unwrap_err().kind(), ErrorKind::DeviceLost);
         assert_eq!(double(&cuda(), sum(), &[1]).unwrap(), [2]);
+    });
+}
+
+#[test]
+fn a_plan_of_a_lost_device_is_refused() {
+    posing("DEVICES=2 LOSE_AT_LAUNCH=5", || {
+        let record = |device: &Device| {
+            let (x, mut y) = (Tensor::from_slice(device, [1], &[1])?, Tensor::<i32>::zeros(device, [1])?);
+            device.record(|| sum().launch(&[Arg::read(&x), Arg::read(&x), Arg::write(&mut y)])).map(|plan| (plan, y))
+        };
+        let device = Device::best().unwrap();
+        let (mut stale, _) = record(&device).unwrap();
+        stale.run().unwrap();
+        let lost = "Simulated sm_80 is lost: cuMemcpyDtoHAsync_v2 gave CUDA_ERROR_ECC_UNCORRECTABLE (214)";
+        fails(stale.run(), lost);
+        let (mut plan, y) = record(&Device::best().unwrap()).unwrap();
+        plan.run().unwrap();
+        assert_eq!((y.device().name(), y.to_vec().unwrap()), ("cuda:1", vec![2]));
+        assert_eq!(stale.run().unwrap_err().kind(), ErrorKind::DeviceLost);
+        assert_eq!(device.record(|| Ok(())).unwrap_err().kind(), ErrorKind::DeviceLost);
     });
 }
 

@@ -4,6 +4,7 @@ use tilekiln::__private::Arg;
 use tilekiln::{Device, ErrorKind, Tensor};
 use tilekiln_bundle::{Arch, Code, GpuGrid};
 
+use crate::allocation::HELD;
 use crate::fixture::{Built, artifact};
 use crate::gpus::{self, SUM, double};
 
@@ -44,6 +45,26 @@ fn check_limit<T: std::fmt::Debug>(result: tilekiln::Result<T>, expect: &str) {
 fn launches() {
     let Some(device) = device() else { return };
     gpus::check_launches(&device, sum(|_| {}));
+}
+
+#[test]
+fn a_plan_does_not_grow() {
+    if !tilekiln_lanes::wanted() {
+        return;
+    }
+    // Another test's thread could free what this one's runs allocate inside wgpu.
+    crate::process::with_environment(&[("TILEKILN_DEVICE", "wgpu")], || {
+        let (device, sum) = (Device::best().unwrap(), sum(|_| {}));
+        let (x, mut y) = (Tensor::from_slice(&device, [1], &[1]).unwrap(), Tensor::<i32>::zeros(&device, [1]).unwrap());
+        let mut plan = device.record(|| sum.launch(&[Arg::read(&x), Arg::read(&x), Arg::write(&mut y)])).unwrap();
+        let [warm, later] = [0; 2].map(|_| {
+            (0..200).for_each(|_| plan.run().unwrap());
+            device.sync().unwrap();
+            HELD.get()
+        });
+        assert!(later <= warm, "200 runs grew the heap by {} bytes", later - warm);
+        assert_eq!(y.to_vec().unwrap(), [800]);
+    });
 }
 
 #[test]

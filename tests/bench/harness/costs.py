@@ -21,9 +21,12 @@ class Cost:
 
 def launch(_names: list[str], _rounds: int) -> list[Cost]:
     measured = tilekiln.call("--launch")
+    plan = measured["plan"]
     return [
         Cost("tiny launch, median", measured["median_ns"], "ns", 1000),
         Cost(f"allocations in {measured['launches']} tiny launches", measured["allocations"], "", 0),
+        Cost("tiny node of a plan, median", plan["median_ns"], "ns", 1000),
+        Cost(f"allocations in {plan['launches']} tiny nodes", plan["allocations"], "", 0),
     ]
 
 

@@ -44,14 +44,9 @@ fn run(options: &Options) -> Fallible<()> {
             (names.join("\n"), options.cases.iter().map(entry).collect())
         }
         Task::Launch => {
-            let measure::LaunchCost { best_ns, median_ns, launches, allocations } =
-                measure::launch(&Device::best()?, options.duration)?;
-            (
-                format!(
-                    "best {best_ns:.0} ns, median {median_ns:.0} ns, {allocations} allocations in {launches} launches"
-                ),
-                json!({ "best_ns": best_ns, "median_ns": median_ns, "launches": launches, "allocations": allocations }),
-            )
+            let [(plain, mut value), (planned, plan)] = measure::launch(&Device::best()?, options.duration)?.map(cost);
+            value["plan"] = plan;
+            (format!("plain: {plain}\nin a plan: {planned}"), value)
         }
         Task::Memory => {
             let [case] = options.cases[..] else {
@@ -62,6 +57,13 @@ fn run(options: &Options) -> Fallible<()> {
         }
     };
     Ok(writeln!(stdout(), "{}", if options.json { value.to_string() } else { text })?)
+}
+
+fn cost(measure::LaunchCost { best_ns, median_ns, launches, allocations }: measure::LaunchCost) -> (String, Value) {
+    (
+        format!("best {best_ns:.0} ns, median {median_ns:.0} ns, {allocations} allocations in {launches} launches"),
+        json!({ "best_ns": best_ns, "median_ns": median_ns, "launches": launches, "allocations": allocations }),
+    )
 }
 
 /// Times the chosen cases. One that fails does not stop the rest.

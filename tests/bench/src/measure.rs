@@ -40,20 +40,32 @@ pub struct LaunchCost {
     pub allocations: usize,
 }
 
-/// Launches a softmax of 2 by 3 elements, in batches so that the clock's own cost does not count.
-pub fn launch(device: &Device, duration: Duration) -> Fallible<LaunchCost> {
-    const BATCH: usize = 1000;
+/// Launches a softmax of 2 by 3 elements, in batches so that the clock's own cost does not count. Gives the cost of a
+/// plain launch, and that of a node of a plan in which each node has an output of its own.
+pub fn launch(device: &Device, duration: Duration) -> Fallible<[LaunchCost; 2]> {
     let x = Tensor::from_slice(device, [2, 3], &[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0])?;
     let mut y = Tensor::<f32>::zeros(device, [2, 3])?;
-    // The first launch reads the bundle and picks the artifact.
-    kernels::softmax(&x, &mut y)?;
+    let plain = batches(device, duration, || (0..BATCH).try_for_each(|_| kernels::softmax(&x, &mut y)))?;
+    let node = |_| kernels::softmax(&x, &mut Tensor::<f32>::zeros(device, [2, 3])?);
+    let mut plan = device.record(|| (0..BATCH).try_for_each(node))?;
+    Ok([plain, batches(device, duration, || plan.run())?])
+}
+
+const BATCH: usize = 1000;
+
+fn batches(
+    device: &Device,
+    duration: Duration,
+    mut batch: impl FnMut() -> tilekiln::Result<()>,
+) -> Fallible<LaunchCost> {
+    // The first launch reads the bundle and loads the code.
+    batch()?;
+    device.sync()?;
     let (mut times, mut allocations) = (Vec::new(), 0);
     let began = Instant::now();
     while times.is_empty() || began.elapsed() < duration {
         let (region, start) = (Region::new(ALLOCATOR), Instant::now());
-        for _ in 0..BATCH {
-            kernels::softmax(&x, &mut y)?;
-        }
+        batch()?;
         device.sync()?;
         let (elapsed, change) = (start.elapsed(), region.change());
         allocations += change.allocations + change.reallocations;

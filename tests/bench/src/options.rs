@@ -15,7 +15,7 @@ a sample of its output against f64. TILEKILN_DEVICE and TILEKILN_THREADS choose 
 
   --seconds S    time each case for S seconds (default 0.5)
   --list         name the cases instead
-  --launch       time a tiny launch and count its allocations instead
+  --launch       time a tiny launch, alone and in a plan, and count its allocations instead
   --memory       measure one case's peak memory beyond its tensors instead
   --data FOLDER  read input I from FOLDER/WORKLOAD.I.f32 and write FOLDER/WORKLOAD.output.f32, unchecked
   --json         print JSON

@@ -23,6 +23,7 @@ macro_rules! entry_points {
 mod contexts;
 mod devices;
 mod driver;
+mod graphs;
 mod launch;
 mod memory;
 mod modules;

@@ -163,7 +163,7 @@ unsafe fn download(to: *mut u8, from: u64, size: usize, stream: Handle) -> Statu
     transfer(stream, size, |device| device.read(from, size).map(copy))
 }
 
-fn fill(to: u64, element: &[u8], count: usize, stream: Handle) -> Status {
+pub fn fill(to: u64, element: &[u8], count: usize, stream: Handle) -> Status {
     if !to.is_multiple_of(element.len() as u64) {
         return Err(refuse(CUDA_ERROR_INVALID_VALUE, format!("a fill at {to:#x} is not aligned to its elements")));
     }

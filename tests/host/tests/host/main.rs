@@ -16,11 +16,14 @@ macro_rules! on_each_device {
         mod $module {$(
             #[test]
             fn $test() -> tilekiln::Result<()> {
-                super::open($name).map_or(Ok(()), |device| super::$test(&device))
+                crate::open($name).map_or(Ok(()), |device| super::$test(&device))
             }
         )*}
     };
 }
+
+mod plans;
+
 on_each_device!(views odd_bytes empty_tensors temps shared_temps assertions wrong_shapes wrong_memory);
 
 /// The device, unless it is a GPU and the software GPUs were not asked for. That is said past the harness' capture.

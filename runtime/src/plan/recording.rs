@@ -1,0 +1,80 @@
+//! The plan that a thread is recording, and what the thread may not do meanwhile.
+//!
+//! Only launches are recorded. Anything else that would seem to be, or would see a recorded launch's effect, is refused.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use super::Node;
+use crate::error::error;
+use crate::launch::{self, Call};
+use crate::tensor::Buffer;
+use crate::{Device, Launch, Result};
+
+struct Recording {
+    device: Device,
+    nodes: Vec<(Node, Launch)>,
+}
+
+thread_local!(static RECORDING: RefCell<Option<Recording>> = const { RefCell::new(None) });
+
+/// The launches that `launches` makes.
+pub(super) fn record(device: &Device, launches: impl FnOnce() -> Result<()>) -> Result<Vec<(Node, Launch)>> {
+    /// Ends the recording even if `launches` panics.
+    struct Restore(Option<Recording>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            RECORDING.set(self.0.take());
+        }
+    }
+    let _restore = Restore(RECORDING.replace(Some(Recording { device: device.clone(), nodes: Vec::new() })));
+    launch::without_preloading(launches)?;
+    Ok(RECORDING.take().map_or_else(Vec::new, |recording| recording.nodes))
+}
+
+#[inline]
+pub(crate) fn is_recording() -> bool {
+    RECORDING.try_with(|recording| recording.borrow().is_some()).unwrap_or(false)
+}
+
+/// Whether a call on `device` can be part of the plan.
+pub(crate) fn admit(device: &Device, call: &Call<'_>) -> Result<()> {
+    if let Some(tensor) = call.instance.tensors.iter().find(|tensor| call.args[tensor.arg].operand().buffer().is_none())
+    {
+        let name = &tensor.data.name;
+        return Err(error!(Invalid, "`{name}` is a borrowed slice, which a plan cannot keep: copy it to a tensor"));
+    }
+    RECORDING.with_borrow(|recording| match recording {
+        Some(recording) if recording.device != *device => {
+            let (here, there) = (device.name(), recording.device.name());
+            let which = if here == there { "another device named " } else { "" };
+            Err(error!(Invalid, "its tensors are on {here}, but the plan is recorded on {which}{there}"))
+        }
+        _ => Ok(()),
+    })
+}
+
+/// Adds an admitted call, which the device has checked.
+pub(crate) fn push(call: &Call<'_>, launch: Launch) {
+    RECORDING.with_borrow_mut(|recording| {
+        if let Some(recording) = recording {
+            recording.nodes.push((Node::new(call), launch));
+        }
+    });
+}
+
+/// A copy happens at once, so it must not seem to follow a recorded launch that it conflicts with.
+pub(crate) fn check_copy(buffer: &Arc<Buffer>, write: bool) -> Result<()> {
+    let conflicts = |recording: &Recording| {
+        let mut claims = recording.nodes.iter().flat_map(|(node, _)| node.claims());
+        claims.any(|(claimed, written)| Arc::ptr_eq(&claimed, buffer) && (write || written))
+    };
+    if !RECORDING.try_with(|recording| recording.borrow().as_ref().is_some_and(conflicts)).unwrap_or(false) {
+        return Ok(());
+    }
+    let (verb, usage) = if write { ("write to", "uses") } else { ("read", "writes") };
+    Err(error!(
+        Invalid,
+        "cannot {verb} a tensor that the plan {usage} while it is recorded: a plan holds only launches"
+    ))
+}

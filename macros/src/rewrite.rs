@@ -222,9 +222,9 @@ impl Rewriter {
     fn macro_call(&mut self, call: &Macro) -> Option<TokenStream> {
         let (name, span) = (call.path.segments.last()?.ident.to_string(), call.path.span());
         let comparison = match name.strip_prefix("debug_").unwrap_or(&name) {
-            "print" | "println" => {
-                let message =
-                    "kernels cannot print yet; store the value in a tensor, or print at build time with `eprintln!`";
+            "println" => return self.print(call),
+            "print" => {
+                let message = "a kernel's iterations run in any order, so it prints whole lines; use `println!`";
                 return Some(syn::Error::new_spanned(&call.path, message).into_compile_error());
             }
             "assert" => None,
@@ -251,6 +251,15 @@ impl Rewriter {
             _ => quote!(::std::format!(#(#args),*)),
         };
         Some(quote_spanned!(span=> ::tilekiln::__private::assert(#condition, || #message)))
+    }
+
+    fn print(&mut self, call: &Macro) -> Option<TokenStream> {
+        let mut args = call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated).ok()?;
+        for arg in args.iter_mut().skip(1) {
+            self.visit_expr_mut(if let Expr::Assign(named) = arg { &mut named.right } else { arg });
+        }
+        let line = if args.is_empty() { quote!("") } else { args.into_token_stream() };
+        Some(quote_spanned!(call.path.span()=> ::tilekiln::__private::print(::std::format_args!(#line))))
     }
 
     fn note_mentions(&mut self, tokens: TokenStream) {

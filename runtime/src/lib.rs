@@ -32,7 +32,7 @@ pub use half::{bf16, f16};
 pub use launch::Launch;
 pub use plan::Plan;
 pub use tensor::{AsView, AsViewMut, Tensor, View, ViewMut};
-pub use tilekiln_ir::Element;
+pub use tilekiln_ir::{Element, f8e4m3, f8e5m2};
 pub use tilekiln_lang::kernel;
 
 /// What the output of `#[kernel]` uses. It may change in any release.
@@ -43,6 +43,7 @@ pub mod __private {
 
     pub use crate::__site as site;
     pub use crate::counters::Counters;
-    pub use crate::launch::{Arg, Launcher};
+
+    pub use crate::launch::{Arg, Launcher, printed_by};
     pub use crate::launcher::{Host, Site};
 }

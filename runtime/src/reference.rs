@@ -7,7 +7,7 @@
 use std::slice;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use tilekiln_ir::interpreter::{self, Bytes, Cut, View};
+use tilekiln_ir::interpreter::{self, Bytes, Cut, View, Watch};
 use tilekiln_ir::{Access, Kernel};
 
 use crate::cpu::{Block, LINE};
@@ -21,6 +21,7 @@ const CUTS: [(Cut, &str, &str); 3] =
     [(Cut::Spans(3), "3", "cut-3"), (Cut::Spans(1), "1", "cut-1"), (Cut::Whole, "whole", "cut-whole")];
 
 pub(crate) struct Reference {
+    watch: Watch,
     /// The position in [`CUTS`] of the one cut to use, if the name gave one.
     fixed: Option<usize>,
 }
@@ -32,13 +33,21 @@ pub(crate) struct Parsed {
 }
 
 impl Reference {
-    pub fn open(cut: Option<&str>) -> Result<Reference> {
-        let find = |cut| {
-            let names = CUTS.map(|(_, name, _)| name);
-            let found = names.iter().position(|name| *name == cut);
-            found.ok_or_else(|| error!(Invalid, "`{cut}` is not a cut of reference: expected {}", alternatives(names)))
-        };
-        Ok(Reference { fixed: cut.map(find).transpose()? })
+    /// `options` is what follows `reference:` in the name.
+    pub fn open(options: Option<&str>) -> Result<Reference> {
+        let (mut watch, mut fixed, cuts) = (Watch::default(), None, CUTS.map(|(_, name, _)| name));
+        for option in options.into_iter().flat_map(|options| options.split(':')) {
+            match (option, cuts.iter().position(|cut| *cut == option)) {
+                ("nan", _) => watch.nan = true,
+                ("collisions", _) => watch.collisions = true,
+                (_, Some(cut)) if fixed.is_none() => fixed = Some(cut),
+                _ => {
+                    let expected = format!("`nan`, `collisions`, or one cut of {}", alternatives(cuts));
+                    return Err(error!(Invalid, "`{option}` is not an option of reference: expected {expected}"));
+                }
+            }
+        }
+        Ok(Reference { watch, fixed })
     }
 }
 
@@ -48,7 +57,7 @@ impl Parsed {
         Ok(Parsed { kernel, launches: AtomicUsize::new(0) })
     }
 
-    fn run(&self, call: &Call<'_>, cut: Cut) -> Result<()> {
+    fn run(&self, call: &Call<'_>, cut: Cut, watch: Watch) -> Result<()> {
         let interface = &call.instance.data.interface;
         let views = interface.tensors.iter().filter_map(|(id, tensor)| {
             let operand = call.operand(id)?;
@@ -64,7 +73,7 @@ impl Parsed {
             Some(View { bytes, offset: 0, strides: operand.layout.strides().iter().map(|&s| s as usize).collect() })
         });
         let scalars: Vec<_> = interface.scalars.keys().map(|id| call.scalar(id)).collect();
-        interpreter::run(&self.kernel, call.dims, views.collect(), &scalars, cut).map_err(|fault| {
+        interpreter::run_watching(&self.kernel, call.dims, views.collect(), &scalars, cut, watch).map_err(|fault| {
             // Only what happens in a kernel's body has a line.
             if fault.location.line == 0 { error!(Invalid, "{}", fault.message) } else { error!(Assertion, "{fault}") }
         })
@@ -95,7 +104,7 @@ impl Backend for Reference {
             temp_bytes = temp_bytes.saturating_add(temp.shape.iter().try_fold(temp.dtype.bytes().into(), grow)?);
         }
         if !call.preload {
-            parsed.run(call, cut)?;
+            parsed.run(call, cut, self.watch)?;
         }
         let (kernel, grids) = (instance.kernel, parsed.kernel.grids.len());
         Ok(Launch { kernel, instance: &instance.label, arch: "interpreter", variant, grids, temp_bytes })

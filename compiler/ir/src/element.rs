@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use half::{bf16, f16};
 
-use crate::{Const, DType};
+use crate::{Const, DType, f8e4m3, f8e5m2};
 
 /// A type that tiles and tensors can hold.
 pub trait Element: Copy + Debug + Default + PartialOrd + Send + Sync + sealed::Sealed + 'static {
@@ -57,4 +57,6 @@ elements! {
     bf16, BF16, bf16::to_bits, bf16::from_bits;
     f32, F32, f32::to_bits, f32::from_bits;
     f64, F64, f64::to_bits, f64::from_bits;
+    f8e4m3, F8E4M3, f8e4m3::to_bits, f8e4m3::from_bits;
+    f8e5m2, F8E5M2, f8e5m2::to_bits, f8e5m2::from_bits;
 }

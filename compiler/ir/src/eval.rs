@@ -110,7 +110,7 @@ impl BinaryOp {
 impl CompareOp {
     /// The comparison of two elements of one type, as a bool.
     pub fn eval(self, a: Const, b: Const) -> Const {
-        let holds = if a.dtype.is_float() {
+        let holds = if a.dtype.is_real() {
             self.holds(&a.to_float(), &b.to_float())
         } else {
             self.holds(&a.to_int(), &b.to_int())

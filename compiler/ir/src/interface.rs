@@ -3,7 +3,7 @@
 use cranelift_entity::{PrimaryMap, entity_impl};
 use serde::{Deserialize, Serialize};
 
-use crate::{DType, Size};
+use crate::{DType, Log, Size};
 
 /// A named run-time size. It stands alone as an extent of some parameter, from which a launch reads it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -33,9 +33,16 @@ pub struct Interface {
     pub params: Vec<Param>,
     /// What must hold of the dimensions, beyond agreeing with the parameters' shapes.
     pub checks: Vec<Check>,
+    /// Where it prints, if it does.
+    pub log: Option<Log>,
 }
 
 impl Interface {
+    /// Whether `tensor` is the one that `println!` writes.
+    pub fn is_log(&self, tensor: TensorId) -> bool {
+        self.log.as_ref().is_some_and(|log| log.tensor == tensor)
+    }
+
     /// `size` in the user's names.
     pub fn spell(&self, size: &Size) -> String {
         size.spell(&|dim| &self.dims[dim])

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 
-use crate::{Block, Const, Coord, DType, Interface, Op, Size, UnaryOp};
+use crate::{Block, Const, Coord, DType, Interface, Op, Size, Stmt, UnaryOp};
 
 /// A named axis. It belongs to one grid, and a span or `each` axis to one loop.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -44,12 +44,24 @@ pub struct Kernel {
 /// A parallel loop. Grids share no values or axes: data passes between them through tensors.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Grid {
-    /// Span and `each` axes over [`Range::Sizes`]. With none, the body runs once.
+    /// Span and `each` axes over [`Range::Sizes`]. With none, the body runs once. An axis whose range the kernel
+    /// computes is a [parallel](AxisData::parallel) loop in the body.
     pub axes: Vec<Axis>,
     /// What one iteration does.
     pub body: Block,
     /// Where the user wrote it.
     pub location: Location,
+}
+
+impl Grid {
+    /// The axes whose iterations run in any order: its own, then those of its parallel loops.
+    pub fn parallel_axes(&self, kernel: &Kernel) -> Vec<Axis> {
+        let loops = self.body.walk().into_iter().filter_map(|stmt| match *stmt {
+            Stmt::For { axis, .. } if kernel.axes[axis].parallel => Some(axis),
+            _ => None,
+        });
+        self.axes.iter().copied().chain(loops).collect()
+    }
 }
 
 /// An axis.
@@ -61,12 +73,21 @@ pub struct AxisData {
     pub kind: AxisKind,
     /// Its positions.
     pub range: Range,
+    /// For a loop's axis: whether the rules count it among the grid's, so that its iterations may be shared out.
+    pub parallel: bool,
     /// The size that `#[kernel(tile(..))]` asks for.
     pub hint: Option<u32>,
     /// The most lanes that a tile has on this axis, set by the schedule pass. Lanes past the span's end are *dead*.
     pub capacity: Option<u32>,
     /// Where the user made it.
     pub location: Location,
+}
+
+impl AxisData {
+    /// An axis with no size yet.
+    pub fn new(name: impl Into<String>, kind: AxisKind, range: Range, location: Location) -> AxisData {
+        AxisData { name: name.into(), kind, range, parallel: false, hint: None, capacity: None, location }
+    }
 }
 
 /// How an axis covers its range.
@@ -161,6 +182,7 @@ impl Kernel {
         Some(match *op {
             Op::Size(_) | Op::Cast(_) | Op::Bitcast(_) | Op::Argument => return None,
             Op::Const(constant) => constant.dtype,
+            Op::Combine { ref operands, .. } => self.values[*operands.first()?].dtype,
             Op::Scalar(scalar) => self.interface.scalars[scalar].dtype,
             Op::Load { tensor, .. } => self.interface.tensors[tensor].dtype,
             Op::Index(_) => DType::I32,
@@ -189,7 +211,9 @@ impl Kernel {
             Op::Load { index, .. } => &self.index_shape(index) | &union(op.operands()),
             Op::Broadcast(_, axes) => &union(op.operands()) | axes,
             Op::Mask { axis, .. } | Op::Scan { axis, .. } => &union(op.operands()) | &Axes::from([*axis]),
-            Op::Reduce { axes, .. } | Op::Dot { axes, .. } => &union(op.operands()) - axes,
+            Op::Reduce { axes, .. } | Op::Dot { axes, .. } | Op::Combine { axes, scan: false, .. } => {
+                &union(op.operands()) - axes
+            }
             Op::Gather { value, axis, index } => {
                 &(&self.values[*value].axes - &Axes::from([*axis])) | &union(vec![*index])
             }

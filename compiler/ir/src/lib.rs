@@ -5,13 +5,16 @@
 
 mod affine;
 pub mod algebra;
+mod combiner;
 mod diagnostic;
 mod dtype;
 mod element;
 mod eval;
+mod fp8;
 mod interface;
 pub mod interpreter;
 mod kernel;
+mod log;
 mod op;
 mod rules;
 mod size;
@@ -20,11 +23,14 @@ pub mod text;
 mod verify;
 
 pub use affine::Affine;
+pub use combiner::Combiner;
 pub use diagnostic::Diagnostic;
 pub use dtype::{Const, DType};
 pub use element::Element;
+pub use fp8::{Fp8, f8e4m3, f8e5m2};
 pub use interface::{Access, Check, Dim, Interface, Param, Rule, ScalarData, ScalarId, TensorData, TensorId};
 pub use kernel::{Axes, Axis, AxisData, AxisKind, Grid, Kernel, Location, Range, Value, ValueData};
+pub use log::{Log, Piece, Style};
 pub use op::{BinaryOp, CompareOp, Coord, Op, UnaryOp};
 pub use rules::{check_grid, check_rules};
 pub use size::{Size, SizeOp};

@@ -1,6 +1,8 @@
 //! The operations that compute a tile. None has an effect, and operands broadcast by the names of their axes.
 
-use crate::{Axes, Axis, Const, DType, ScalarId, Size, TensorId, Value};
+use std::sync::Arc;
+
+use crate::{Axes, Axis, Combiner, Const, DType, ScalarId, Size, TensorId, Value};
 
 /// How a tile is computed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -71,6 +73,17 @@ pub enum Op {
         /// A whole axis of the tile.
         axis: Axis,
     },
+    /// The first member of a fold of tuples by a user's function.
+    Combine {
+        /// The function. For a reduction it is commutative too.
+        combiner: Arc<Combiner>,
+        /// A tile for each member, all of one shape, and then the function's scalars.
+        operands: Vec<Value>,
+        /// The axes of the tiles to fold along.
+        axes: Axes,
+        /// Whether this gives the inclusive prefixes along one whole axis, instead of folding the axes away.
+        scan: bool,
+    },
     /// A sum of products in any order: f32 from f16, bf16 or f32, f64 from f64, and i32 from 8-bit integers.
     Dot {
         /// One factor. It has the other's type, but that 8-bit integers may differ in sign.
@@ -88,7 +101,7 @@ pub enum Op {
     Gather {
         /// The tile.
         value: Value,
-        /// A whole axis of the tile.
+        /// A whole axis of the tile, or a span if the positions stay within it.
         axis: Axis,
         /// Integer positions, counted as [`Op::Index`] counts them. They may run over `axis` again.
         index: Value,
@@ -153,6 +166,27 @@ impl Op {
             Op::Select(a, b, c) | Op::MulAdd(a, b, c) => vec![a, b, c],
             Op::Load { index, fill, .. } => index.iter_mut().filter_map(Coord::value_mut).chain(fill).collect(),
             Op::Dot { lhs, rhs, acc, .. } => [lhs, rhs].into_iter().chain(acc).collect(),
+            Op::Combine { operands, .. } => operands.iter_mut().collect(),
+        }
+    }
+
+    /// Whether each element of the result depends only on the same element of each operand.
+    pub fn is_arithmetic(&self) -> bool {
+        use Op::*;
+        matches!(self, Unary(..) | Binary(..) | Compare(..) | Select(..) | MulAdd(..) | Cast(_) | Bitcast(_))
+    }
+
+    /// The axes that a reduction folds away, whether by a built-in operation or a user's.
+    pub fn reduced(&self) -> Option<&Axes> {
+        if let Op::Reduce { axes, .. } | Op::Combine { axes, scan: false, .. } = self { Some(axes) } else { None }
+    }
+
+    /// The axis that a scan runs along, whether by a built-in operation or a user's.
+    pub fn scanned(&self) -> Option<Axis> {
+        match self {
+            Op::Scan { axis, .. } => Some(*axis),
+            Op::Combine { axes, scan: true, .. } => axes.first().copied(),
+            _ => None,
         }
     }
 
@@ -175,7 +209,7 @@ impl Op {
             | Op::Mask { axis, .. }
             | Op::Scan { axis, .. }
             | Op::Gather { axis, .. } => *axis = replace(*axis),
-            Op::Broadcast(_, axes) | Op::Reduce { axes, .. } | Op::Dot { axes, .. } => {
+            Op::Broadcast(_, axes) | Op::Reduce { axes, .. } | Op::Dot { axes, .. } | Op::Combine { axes, .. } => {
                 *axes = axes.iter().copied().map(replace).collect();
             }
             Op::Load { index, .. } => {

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use half::{bf16, f16};
-use tilekiln_ir::{DType, Element, Op, Stmt, UnaryOp, Value};
+use tilekiln_ir::{DType, Element, Op, Stmt, UnaryOp, Value, f8e4m3, f8e5m2};
 
 use crate::dim::Dim;
 use crate::loops::Unfinished;
@@ -209,7 +209,7 @@ impl<T: Literal> ArmValue for T {
 macro_rules! literals {
     ($($type:ty),*) => { $(impl Literal for $type {})* };
 }
-literals!(bool, i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64);
+literals!(bool, i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64, f8e4m3, f8e5m2);
 
 macro_rules! tuple {
     ($($type:ident $field:tt)*) => {

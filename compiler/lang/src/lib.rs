@@ -7,6 +7,7 @@ mod bound;
 mod branch;
 mod call;
 mod carried;
+mod combine;
 mod compare;
 mod dim;
 mod launcher;
@@ -16,6 +17,7 @@ mod loops;
 mod misuse;
 mod number;
 mod operators;
+mod print;
 mod random;
 mod recorder;
 mod reduce;
@@ -29,10 +31,11 @@ pub use call::{Definition, Instance, capture};
 /// Everything that a kernel's source uses.
 pub mod kernel {
     pub use half::{bf16, f16};
-    pub use tilekiln_ir::Element;
+    pub use tilekiln_ir::{Element, f8e4m3, f8e5m2};
     pub use tilekiln_macros::{helper, kernel};
 
     pub use crate::bound::Bound;
+    pub use crate::combine::Tiles;
     pub use crate::dim::Dim;
     pub use crate::loops::{each, grid, tiles};
     pub use crate::number::{Float, Integer, Number, Operand, Real};
@@ -55,6 +58,7 @@ pub mod __private {
     pub use crate::launcher::{Capture, Dispatch, Input, Mode, Output, Scalar};
     pub use crate::logic::{Logic, assert};
     pub use crate::loops::{Loop, While};
+    pub use crate::print::print;
     pub use crate::span::label;
     pub use crate::variables::{carry, hold, passed, release};
 

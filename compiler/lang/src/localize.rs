@@ -26,6 +26,8 @@ impl Recorder {
 
     /// Closes the body of a grid over `axes`, and adds the grid to the kernel.
     pub fn close_grid(&mut self, axes: Vec<Axis>) {
+        let (axes, computed): (Vec<_>, Vec<_>) =
+            axes.into_iter().partition(|&axis| matches!(self.kernel.axes[axis].range, Range::Sizes(..)));
         let region = self.close();
         let (scope, continued) = (region.scope, matches!(region.kind, RegionKind::Grid(true)));
         let mut body = region.into_block(Vec::new());
@@ -36,11 +38,25 @@ impl Recorder {
             let axis = self.add_axis("once", AxisKind::Each, Range::upto(1.into()), facts);
             body = wrap(Stmt::For { axis, carried: Vec::new(), body });
         }
+        for axis in computed.into_iter().rev() {
+            self.kernel.axes[axis].parallel = true;
+            body = wrap(Stmt::For { axis, carried: Vec::new(), body });
+        }
         for &condition in self.guards.iter().rev() {
             body = wrap(Stmt::If { condition, arms: [body, Block::default()], results: Vec::new() });
         }
         self.localize(&mut body, scope);
         self.kernel.grids.push(Grid { axes, body, location: self.at.clone() });
+    }
+
+    /// Records an effect: where it stands, or between grids in one of its own.
+    pub fn in_grid(&mut self, effect: impl FnOnce(&mut Recorder)) {
+        if !self.regions.is_empty() {
+            return effect(self);
+        }
+        self.open_grid();
+        effect(self);
+        self.close_grid(Vec::new());
     }
 
     fn localize(&mut self, body: &mut Block, scope: usize) {

@@ -120,17 +120,12 @@ fn assert_tile(tile: Handle, message: String) {
         if recorder.known(condition) == Some(true) {
             return;
         }
-        let outside = recorder.regions.is_empty();
-        if outside {
-            recorder.open_grid();
-        }
-        let axes = recorder.shape(condition).clone();
-        if !axes.is_empty() {
-            condition = recorder.emit(DType::Bool, Op::Reduce { op: BinaryOp::And, value: condition, axes });
-        }
-        recorder.push(Stmt::Assert { condition, message, location: recorder.at.clone() });
-        if outside {
-            recorder.close_grid(Vec::new());
-        }
+        recorder.in_grid(|recorder| {
+            let axes = recorder.shape(condition).clone();
+            if !axes.is_empty() {
+                condition = recorder.emit(DType::Bool, Op::Reduce { op: BinaryOp::And, value: condition, axes });
+            }
+            recorder.push(Stmt::Assert { condition, message, location: recorder.at.clone() });
+        });
     })
 }

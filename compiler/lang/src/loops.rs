@@ -3,7 +3,7 @@
 
 use std::marker::PhantomData;
 
-use tilekiln_ir::{Axis, AxisKind, Carried, CompareOp, DType, Diagnostic, Element, Location, Op, Range, Stmt, UnaryOp};
+use tilekiln_ir::{Axis, AxisKind, Carried, CompareOp, DType, Diagnostic, Element, Location, Op, Stmt, UnaryOp};
 
 use crate::bound::{Extent, Interval};
 use crate::branch::Condition;
@@ -273,12 +273,6 @@ impl Body {
             let ranges: Vec<_> = cuts.iter().map(|cut| recorder.range(cut.interval)).collect();
             if parallel {
                 recorder.open_grid();
-                if ranges.iter().any(|(range, _)| matches!(range, Range::Values(..))) {
-                    recorder.refuse(
-                        "a grid over a range that the kernel computes is not supported yet",
-                        "run the grid over a dimension, and skip work with `if` or a `tiles` range",
-                    );
-                }
             } else {
                 recorder.open_loop(&before, variables);
             }

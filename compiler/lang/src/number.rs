@@ -1,14 +1,15 @@
 //! The classes of element types, and the Rust values that stand for tiles.
 
 use half::{bf16, f16};
-use tilekiln_ir::Element;
+use tilekiln_ir::{Element, f8e4m3, f8e5m2};
 
 use crate::dim::Dim;
 use crate::recorder::with;
 use crate::span::Span;
 use crate::tile::Tile;
 
-/// An element type with arithmetic: any but `bool`.
+/// An element type with arithmetic: any but `bool` and the 8-bit floats.
+#[diagnostic::on_unimplemented(message = "tiles of `{Self}` have no arithmetic", note = "`cast` them first")]
 pub trait Number: Element + Operand<Self> {
     /// The type in which its sums and products accumulate.
     type Sum: Number;
@@ -144,7 +145,7 @@ implement!(sum i32: i8, i16, i32);
 implement!(sum u32: u8, u16, u32);
 implement!(sum i64: i64);
 implement!(sum u64: u64);
-implement!(operand bool, i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f64);
+implement!(operand bool, i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f64, f8e4m3, f8e5m2);
 implement!(whole i8, u8, i16, u16, i32, u32, i64, u64, isize, usize);
 
 /// Calls a macro with the type parameters and field numbers of each tuple of 1 to 16 fields.

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use tilekiln_ir::{
     Axes, Axis, AxisData, AxisKind, Block, Check, Const, DType, Diagnostic, Exit, Kernel, Location, Op, Range, Rule,
-    Size, Stmt, TensorId, Value, ValueData,
+    Size, Stmt, Style, TensorId, Value, ValueData,
 };
 
 use crate::call::Signature;
@@ -91,6 +91,8 @@ pub struct Recorder {
     pub unnamed: Option<Unnamed>,
     /// For each tensor that has been written, the number of values at its last store.
     pub last_store: HashMap<TensorId, usize>,
+    /// While `println!` formats its line: the tiles so far.
+    pub printed: Option<Vec<(Value, Style)>>,
     checked: BTreeSet<(Size, Option<Size>, bool)>,
     closed: BTreeSet<Scope>,
     scopes: Scope,
@@ -109,9 +111,12 @@ pub fn record(body: impl FnOnce()) -> Result<Kernel, Diagnostic> {
     let outer =
         CURRENT.replace(Some(Recorder { number: CAPTURES.fetch_add(1, Ordering::Relaxed), ..Default::default() }));
     let outcome = panic::catch_unwind(panic::AssertUnwindSafe(body));
-    let recorder = CURRENT.replace(outer).expect("only this function removes a recorder");
+    let mut recorder = CURRENT.replace(outer).expect("only this function removes a recorder");
     match outcome.map_err(|payload| payload.downcast::<Diagnostic>()) {
-        Ok(()) => Ok(recorder.kernel),
+        Ok(()) => {
+            crate::print::list_log(&mut recorder.kernel);
+            Ok(recorder.kernel)
+        }
         Err(Ok(diagnostic)) => Err(*diagnostic),
         Err(Err(payload)) => panic::resume_unwind(payload),
     }
@@ -130,6 +135,11 @@ pub fn with<R>(act: impl FnOnce(&mut Recorder) -> R) -> R {
         Some(act(recorder))
     });
     result.expect("tiles exist only inside a `#[kernel]`, on the thread that build.rs captures it on")
+}
+
+/// Acts on the current capture, if there is one, and stays at its line.
+pub fn peek<R>(act: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
+    CURRENT.with(|recorder| recorder.try_borrow_mut().ok()?.as_mut().map(act))
 }
 
 /// Ends the capture. This bypasses the panic hook, so nothing is printed.
@@ -271,9 +281,7 @@ impl Recorder {
     }
 
     pub fn add_axis(&mut self, name: &str, kind: AxisKind, range: Range, facts: AxisFacts) -> Axis {
-        let location = self.at.clone();
-        let axis =
-            self.kernel.axes.push(AxisData { name: name.into(), kind, range, hint: None, capacity: None, location });
+        let axis = self.kernel.axes.push(AxisData::new(name, kind, range, self.at.clone()));
         self.axis_facts.push(facts);
         self.name_axis(axis, name);
         axis

@@ -74,7 +74,7 @@ fn reduce(name: &str, op: BinaryOp, tile: Handle, spans: &[Span]) -> Handle {
 
 impl Recorder {
     /// The axes that `operation` names, which `value` must have.
-    fn axes_of(&self, value: Value, spans: &[Span], operation: &str, operand: &str) -> Axes {
+    pub fn axes_of(&self, value: Value, spans: &[Span], operation: &str, operand: &str) -> Axes {
         let mut axes = Axes::new();
         for span in spans {
             let axis = self.axis(span.0);
@@ -97,7 +97,7 @@ impl Recorder {
         axes
     }
 
-    fn whole_axis_of(&self, value: Value, span: Span, operation: &str) -> Axis {
+    pub fn whole_axis_of(&self, value: Value, span: Span, operation: &str) -> Axis {
         self.axes_of(value, &[span], operation, "the tile");
         let axis = self.axis(span.0);
         if self.kernel.axes[axis].kind != AxisKind::Whole {
@@ -174,17 +174,17 @@ impl<T: Number> Tile<T> {
     /// The running sum along a whole axis, which includes each position's own element.
     #[track_caller]
     pub fn cumsum(self, axis: impl IntoSpan) -> Tile<T::Sum> {
-        self.cast::<T::Sum>().scan("cumsum", BinaryOp::Add, axis.into_span())
+        self.cast::<T::Sum>().prefixes("cumsum", BinaryOp::Add, axis.into_span())
     }
 
     /// The running product along a whole axis, which includes each position's own element.
     #[track_caller]
     pub fn cumprod(self, axis: impl IntoSpan) -> Tile<T::Sum> {
-        self.cast::<T::Sum>().scan("cumprod", BinaryOp::Mul, axis.into_span())
+        self.cast::<T::Sum>().prefixes("cumprod", BinaryOp::Mul, axis.into_span())
     }
 
     #[track_caller]
-    fn scan(self, name: &str, op: BinaryOp, span: Span) -> Tile<T> {
+    fn prefixes(self, name: &str, op: BinaryOp, span: Span) -> Tile<T> {
         Tile::record(|recorder| {
             let value = recorder.value(self.handle);
             let axis = recorder.whole_axis_of(value, span, name);

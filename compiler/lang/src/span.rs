@@ -1,6 +1,6 @@
 //! Spans: the named axes of tiles.
 
-use tilekiln_ir::{Axes, AxisKind, DType, Op, Range, Rule};
+use tilekiln_ir::{Axes, Axis, AxisKind, DType, Op, Range, Rule, Value};
 
 use crate::bound::{Bound, Extent, Interval, IntoBound};
 use crate::dim::Dim;
@@ -45,14 +45,7 @@ impl Span {
     /// Its positions: a tile along it, or for an `each` a scalar. The launch fails if they might not fit an i32.
     #[track_caller]
     pub fn index(self) -> Tile<i32> {
-        Tile::record(|recorder| {
-            let axis = recorder.axis(self.0);
-            let what = format!("`{}.index()`", recorder.kernel.axes[axis].name);
-            for extreme in recorder.axis_facts[axis.as_u32() as usize].extremes.clone() {
-                recorder.require(extreme, Rule::FitsI32, &what);
-            }
-            recorder.emit(DType::I32, Op::Index(axis))
-        })
+        Tile::record(|recorder| recorder.positions(recorder.axis(self.0)))
     }
 
     /// Its first position, for delimiting a `tiles` range.
@@ -92,6 +85,14 @@ impl Span {
 }
 
 impl Recorder {
+    pub fn positions(&mut self, axis: Axis) -> Value {
+        let what = format!("`{}.index()`", self.kernel.axes[axis].name);
+        for extreme in self.axis_facts[axis.as_u32() as usize].extremes.clone() {
+            self.require(extreme, Rule::FitsI32, &what);
+        }
+        self.emit(DType::I32, Op::Index(axis))
+    }
+
     /// The axes of a tile that is indexed with these spans.
     pub fn lanes(&self, spans: &[Span]) -> Axes {
         let axes = spans.iter().map(|span| self.axis(span.0));

@@ -11,7 +11,7 @@ use crate::span::AxisList;
 /// A block of elements whose axes have names. One with no axes is a scalar.
 ///
 /// Operands broadcast by the names of their axes, so there is nothing to reshape or transpose.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 #[must_use = "an operation on tiles changes nothing"]
 pub struct Tile<T> {
     pub(crate) handle: Handle,
@@ -149,13 +149,9 @@ impl<T: Element> Tile<T> {
         Tile::record(|recorder| recorder.cast(recorder.value(self.handle), U::DTYPE))
     }
 
-    comparisons!(eq Eq "==" ne Ne "!=" lt Lt "<" le Le "<=" gt Gt ">" ge Ge ">=");
-}
-
-impl<T: Number> Tile<T> {
-    /// The same bits as another type of the same width.
+    /// The same bits as another type of the same width. Neither is `bool`.
     #[track_caller]
-    pub fn bitcast<U: Number>(self) -> Tile<U> {
+    pub fn bitcast<U: Element>(self) -> Tile<U> {
         let (from, to) = (T::DTYPE, U::DTYPE);
         Tile::record(|recorder| {
             if from.bits() != to.bits() {
@@ -168,6 +164,10 @@ impl<T: Number> Tile<T> {
         })
     }
 
+    comparisons!(eq Eq "==" ne Ne "!=" lt Lt "<" le Le "<=" gt Gt ">" ge Ge ">=");
+}
+
+impl<T: Number> Tile<T> {
     /// The magnitude. For integers it wraps.
     #[track_caller]
     pub fn abs(self) -> Tile<T> {

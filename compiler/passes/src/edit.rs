@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tilekiln_ir::{Axes, Block, Const, DType, Grid, Kernel, Location, Op, Range, Stmt, Value, ValueData};
+use tilekiln_ir::{Axes, BinaryOp, Block, Const, DType, Grid, Kernel, Location, Op, Range, Stmt, Value, ValueData};
 
 use crate::uses::stmt_axes;
 
@@ -35,6 +35,10 @@ impl<'k> Builder<'k> {
 
     pub(crate) fn constant(&mut self, constant: Const) -> Value {
         self.add(constant.dtype, Op::Const(constant))
+    }
+
+    pub(crate) fn binary(&mut self, op: BinaryOp, a: Value, b: Value) -> Value {
+        self.add(self.dtype(a), Op::Binary(op, a, b))
     }
 
     pub(crate) fn dtype(&self, value: Value) -> DType {

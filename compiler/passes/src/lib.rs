@@ -1,11 +1,13 @@
 //! The passes of tilekiln, from tile IR to tile IR.
 //!
-//! They run in this order: [`fuse`] once, before any size is chosen; then [`schedule`], [`roll`] and [`mask`] for each
-//! variant that a target makes. [`simplify`] tidies between them. Each takes a kernel that is well-formed and obeys
-//! the language's rules, and keeps its meaning.
+//! They run in this order: [`fuse`] and [`without_fp8`] once, before any size is chosen; then [`schedule`], [`deal`],
+//! [`roll`] and [`mask`] for each variant that a target makes. [`simplify`] tidies between them. Each takes a kernel
+//! that is well-formed and was captured under the language's rules, and keeps its meaning.
 
 mod coverage;
+mod deal;
 mod edit;
+mod fp8;
 mod fuse;
 mod gather;
 mod mask;
@@ -19,6 +21,8 @@ mod simplify;
 mod temps;
 mod uses;
 
+pub use deal::deal;
+pub use fp8::without_fp8;
 pub use fuse::{Decision, Outcome, fuse};
 pub use mask::mask;
 pub use ranges::{is_full, length_bound};

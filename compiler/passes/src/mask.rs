@@ -28,6 +28,11 @@ pub fn mask(kernel: &mut Kernel) {
                 Op::Reduce { op, value, .. } | Op::Scan { op, value, .. } => {
                     *value = masked(builder, *value, &axes, op.identity(builder.dtype(*value))?);
                 }
+                Op::Combine { combiner, operands, .. } => {
+                    for (member, &identity) in operands.iter_mut().zip(&combiner.identity) {
+                        *member = masked(builder, *member, &axes, identity);
+                    }
+                }
                 Op::Dot { lhs, rhs, .. } => {
                     for factor in [lhs, rhs] {
                         *factor = masked(builder, *factor, &axes, Const::zero(builder.dtype(*factor)));

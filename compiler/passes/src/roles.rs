@@ -56,7 +56,7 @@ impl Roles {
             roles.raise(data.axes.union(&data.op.named_axes()), Role::Pointwise);
             match &data.op {
                 Op::Load { index, .. } => roles.loaded_along.extend(Roles::contiguous(kernel, index)),
-                Op::Reduce { axes, .. } => roles.raise(axes, Role::Reduced),
+                Op::Reduce { axes, .. } | Op::Combine { axes, .. } => roles.raise(axes, Role::Reduced),
                 Op::Scan { axis, .. } | Op::Gather { axis, .. } => roles.raise([axis], Role::Reduced),
                 Op::Dot { lhs, rhs, axes, .. } => {
                     let (lhs, rhs) = (&kernel.values[*lhs].axes, &kernel.values[*rhs].axes);

@@ -121,8 +121,8 @@ fn regions(mut lives: Vec<Life>) -> Vec<Vec<Life>> {
 fn fill(kernel: &mut Kernel, tensor: TensorId, location: &Location) -> Grid {
     let data = kernel.interface.tensors[tensor].clone();
     let axis = |extent: Size| {
-        let (name, range, location) = (kernel.interface.spell(&extent), Range::upto(extent), location.clone());
-        kernel.axes.push(AxisData { name, kind: AxisKind::Span, range, hint: None, capacity: None, location })
+        let name = kernel.interface.spell(&extent);
+        kernel.axes.push(AxisData::new(name, AxisKind::Span, Range::upto(extent), location.clone()))
     };
     let axes: Vec<_> = data.shape.into_iter().map(axis).collect();
     let value = kernel.add(data.dtype, Op::Const(Const::zero(data.dtype)), location.clone());

@@ -88,7 +88,7 @@ pub(crate) fn is_arithmetic(op: &Op) -> bool {
 /// The axes along which an operation combines or moves lanes.
 pub(crate) fn crossed_axes(op: &Op) -> Axes {
     match op {
-        Op::Reduce { axes, .. } | Op::Dot { axes, .. } => axes.clone(),
+        Op::Reduce { axes, .. } | Op::Dot { axes, .. } | Op::Combine { axes, .. } => axes.clone(),
         Op::Scan { axis, .. } | Op::Gather { axis, .. } => [*axis].into(),
         _ => Axes::new(),
     }

@@ -8,6 +8,7 @@ use crate::{AsView, AsViewMut};
 /// One argument, with its type erased. It keeps its tensor borrowed.
 pub struct Arg<'a>(pub(crate) Kind<'a>);
 
+#[derive(Clone, Copy)]
 pub(crate) enum Kind<'a> {
     Read(Operand<'a>),
     Write(Operand<'a>),

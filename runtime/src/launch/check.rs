@@ -11,7 +11,7 @@ use crate::{Device, Error, Result};
 /// The one device that holds the arguments; `None` if all are borrowed from the host.
 pub(super) fn device<'a>(instance: &Instance, args: &[Arg<'a>]) -> Result<Option<&'a Device>> {
     let (mut first, mut borrowed) = (None, None);
-    for tensor in &instance.tensors {
+    for tensor in instance.given() {
         let name = &tensor.data.name;
         match (args[tensor.arg].operand().buffer(), first) {
             (None, _) => borrowed = borrowed.or(Some(name)),

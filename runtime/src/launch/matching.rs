@@ -19,7 +19,7 @@ pub(super) fn instance(program: &'static Program, args: &[Arg<'_>]) -> Result<&'
 }
 
 fn has_signature(interface: &Interface, args: &[Arg<'_>]) -> bool {
-    interface.params.len() == args.len()
+    interface.params.len() == args.len() + usize::from(interface.log.is_some())
         && interface.params.iter().zip(args).all(|(param, arg)| match (param, &arg.0) {
             (&Param::Tensor(id), Kind::Read(operand)) => {
                 interface.tensors[id].dtype == operand.layout.dtype && interface.tensors[id].access == Access::Read
@@ -32,7 +32,7 @@ fn has_signature(interface: &Interface, args: &[Arg<'_>]) -> bool {
 }
 
 fn has_static_sizes(instance: &Instance, args: &[Arg<'_>]) -> bool {
-    instance.tensors.iter().all(|tensor| {
+    instance.given().iter().all(|tensor| {
         let (wanted, shape) = (&tensor.data.shape, args[tensor.arg].operand().layout.shape());
         wanted.len() == shape.len() && wanted.iter().zip(shape).all(|(size, &extent)| admits(size, extent))
     })
@@ -57,7 +57,7 @@ fn explain(program: &Program, args: &[Arg<'_>]) -> Error {
         return error!(Invalid, "{error}");
     };
     let mut left = typed.clone();
-    for (number, tensor) in first.tensors.iter().enumerate() {
+    for (number, tensor) in first.given().iter().enumerate() {
         let (name, shape) = (&tensor.data.name, args[tensor.arg].operand().layout.shape());
         let rank = tensor.data.shape.len();
         if rank != shape.len() {

@@ -7,6 +7,7 @@ mod check;
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
 mod fold;
 mod matching;
+mod print;
 mod program;
 mod record;
 mod select;
@@ -17,6 +18,8 @@ use std::sync::OnceLock;
 
 pub use arg::Arg;
 pub(crate) use arg::Kind;
+pub(crate) use print::Printer;
+pub use print::printed_by;
 pub(crate) use program::Instance;
 use program::Program;
 pub use record::Launch;
@@ -86,6 +89,13 @@ fn launch(program: &'static Program, args: &[Arg<'_>], frame: &mut Frame) -> Res
             &cpu
         }
     };
+    match &instance.data.interface.log {
+        None => run(instance, device, args, frame),
+        Some(log) => print::with_log(log, device, args, |args| run(instance, device, args, frame)),
+    }
+}
+
+fn run(instance: &'static Instance, device: &Device, args: &[Arg<'_>], frame: &mut Frame) -> Result<()> {
     check::dimensions(instance, args, &mut frame.dims)?;
     check::overlaps(instance, args)?;
     let preload = is_preloading(device);

@@ -62,6 +62,11 @@ impl Program {
 }
 
 impl Instance {
+    /// The tensors that the caller passes: all but the log of a kernel that prints.
+    pub fn given(&self) -> &[TensorParam] {
+        &self.tensors[..self.tensors.len() - usize::from(self.data.interface.log.is_some())]
+    }
+
     fn new(
         functions: &BTreeMap<String, CpuEntry>,
         kernel: &'static str,

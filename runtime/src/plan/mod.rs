@@ -6,11 +6,11 @@ mod recording;
 use std::fmt;
 
 use node::Node;
-pub(crate) use recording::{admit, check_copy, is_recording, push};
+pub(crate) use recording::{admit, check_copy, is_recording, keep_printer, push};
 
 use crate::device::Replay;
 use crate::error::error;
-use crate::launch::{self, Call};
+use crate::launch::{self, Call, Printer};
 use crate::tensor::{Claim, Turn, settle};
 use crate::{Device, Launch, Result};
 
@@ -24,22 +24,24 @@ pub struct Plan {
     _nodes: Vec<Node>,
     claims: Vec<Claim>,
     launches: Vec<Launch>,
+    printers: Vec<Printer>,
     device: Device,
 }
 
 impl Plan {
     pub(crate) fn record(device: &Device, launches: impl FnOnce() -> Result<()>) -> Result<Plan> {
-        let (nodes, launches): (Vec<Node>, _) = recording::record(device, launches)?.into_iter().unzip();
+        let (recorded, printers) = recording::record(device, launches)?;
+        let (nodes, launches): (Vec<Node>, _) = recorded.into_iter().unzip();
         let mut claims = nodes.iter().flat_map(Node::claims).collect();
         settle(&mut claims);
         let replay = replay(device, &nodes).map_err(|error| error.within("a plan"))?;
-        Ok(Plan { replay, _nodes: nodes, claims, launches, device: device.clone() })
+        Ok(Plan { replay, _nodes: nodes, claims, launches, printers, device: device.clone() })
     }
 
     /// Runs the launches in order, on what their tensors hold now.
     ///
-    /// Like a launch, a run is queued on a GPU, unless a kernel in it has an `assert!` or a `while`. If one of those
-    /// fails, the error names the first, and whatever the plan writes is unspecified.
+    /// Like a launch, a run is queued on a GPU, unless a kernel in it prints, or has an `assert!` or a `while`. If one
+    /// of those fails, the error names the first, and whatever the plan writes is unspecified.
     pub fn run(&mut self) -> Result<()> {
         launch::forget();
         if launch::is_preloading(&self.device) {
@@ -53,8 +55,9 @@ impl Plan {
         }
         let turn = Turn::take(&self.claims);
         // SAFETY: the nodes keep the buffers alive, and this is the plan's turn on them.
-        unsafe { self.replay.run()? };
+        let ran = unsafe { self.replay.run() };
         drop(turn);
+        ran.and(self.printers.iter_mut().try_for_each(Printer::drain))?;
         if let Some(&last) = self.launches.last() {
             launch::remember(&self.device, last);
         }

@@ -7,19 +7,23 @@ use std::sync::Arc;
 
 use super::Node;
 use crate::error::error;
-use crate::launch::{self, Call};
+use crate::launch::{self, Call, Printer};
 use crate::tensor::Buffer;
 use crate::{Device, Launch, Result};
 
 struct Recording {
     device: Device,
     nodes: Vec<(Node, Launch)>,
+    printers: Vec<Printer>,
 }
+
+/// Each launch, and the logs of those that print.
+type Recorded = (Vec<(Node, Launch)>, Vec<Printer>);
 
 thread_local!(static RECORDING: RefCell<Option<Recording>> = const { RefCell::new(None) });
 
 /// The launches that `launches` makes.
-pub(super) fn record(device: &Device, launches: impl FnOnce() -> Result<()>) -> Result<Vec<(Node, Launch)>> {
+pub(super) fn record(device: &Device, launches: impl FnOnce() -> Result<()>) -> Result<Recorded> {
     /// Ends the recording even if `launches` panics.
     struct Restore(Option<Recording>);
     impl Drop for Restore {
@@ -27,9 +31,10 @@ pub(super) fn record(device: &Device, launches: impl FnOnce() -> Result<()>) -> 
             RECORDING.set(self.0.take());
         }
     }
-    let _restore = Restore(RECORDING.replace(Some(Recording { device: device.clone(), nodes: Vec::new() })));
+    let recording = Recording { device: device.clone(), nodes: Vec::new(), printers: Vec::new() };
+    let _restore = Restore(RECORDING.replace(Some(recording)));
     launch::without_preloading(launches)?;
-    Ok(RECORDING.take().map_or_else(Vec::new, |recording| recording.nodes))
+    Ok(RECORDING.take().map(|recording| (recording.nodes, recording.printers)).unwrap_or_default())
 }
 
 #[inline]
@@ -61,6 +66,11 @@ pub(crate) fn push(call: &Call<'_>, launch: Launch) {
             recording.nodes.push((Node::new(call), launch));
         }
     });
+}
+
+/// Keeps the log of the call that was just added, for the plan to print after each run.
+pub(crate) fn keep_printer(printer: Printer) {
+    RECORDING.with_borrow_mut(|recording| recording.as_mut().map(|recording| recording.printers.push(printer)));
 }
 
 /// A copy happens at once, so it must not seem to follow a recorded launch that it conflicts with.

@@ -14,6 +14,9 @@ use tilekiln_ir::{Diagnostic, Kernel, Location};
 use crate::plan::CpuTable;
 use crate::rung::Rung;
 
+/// The tasks of a grid whose range the kernel computes: several for each thread of a large machine.
+const WORKERS: u32 = 256;
+
 /// What the objects are built for, and with.
 #[derive(Clone, Debug)]
 pub struct Toolchain {
@@ -54,6 +57,7 @@ pub fn compile(fused: &Kernel, arch: Arch, symbol_prefix: &str, toolchain: &Tool
     let place = fused.grids.first().map_or_else(Location::default, |grid| grid.location.clone());
     let refuse = |message: String| Diagnostic::new(&place, message);
     let rung = Rung::of(arch).ok_or_else(|| refuse(format!("{arch} is not a CPU")))?;
+    let fused = &*tilekiln_passes::without_fp8(fused);
     let (mut artifacts, mut functions) = (Vec::<Artifact>::new(), Vec::new());
     for (variant, guarded) in [("main", true), ("any", false)] {
         if artifacts.last().is_some_and(|artifact| artifact.guards.is_empty()) {
@@ -61,6 +65,7 @@ pub fn compile(fused: &Kernel, arch: Arch, symbol_prefix: &str, toolchain: &Tool
         }
         let mut kernel = fused.clone();
         let limits = tilekiln_passes::schedule(&mut kernel, &CpuTable { rung, guarded });
+        tilekiln_passes::deal(&mut kernel, WORKERS);
         tilekiln_passes::roll(&mut kernel)?;
         let (mut grids, mut assertions) = (Vec::new(), Vec::new());
         for (number, grid) in kernel.grids.iter().enumerate() {

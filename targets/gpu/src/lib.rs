@@ -25,6 +25,9 @@ use variant::Variant;
 /// The most words that a grid can take: CUDA passes 4,096 bytes.
 const MOST_WORDS: usize = 512;
 
+/// The workgroups of a grid whose range the kernel computes: about four for each multiprocessor of a large GPU.
+const WORKERS: u32 = 512;
+
 /// Compiles a fused kernel for one rung. The artifacts are in order of preference, and the last takes any arguments.
 ///
 /// # Errors
@@ -46,6 +49,7 @@ fn target(arch: Arch) -> Result<Target, Diagnostic> {
 }
 
 fn compile_for(fused: &Kernel, target: Target) -> Result<Vec<Artifact>, Diagnostic> {
+    let fused = &*tilekiln_passes::without_fp8(fused);
     support::check(fused, &target)?;
     let (mut artifacts, mut refusal) = (Vec::new(), None);
     for variant in Variant::all(&target) {
@@ -65,6 +69,7 @@ fn compile_variant(fused: &Kernel, target: Target, variant: Variant) -> Result<O
         if findings.guards.is_empty() && (variant.thin || (variant.dense && !target.warps && !stores_narrow(fused))) {
             return Ok(None);
         }
+        tilekiln_passes::deal(&mut kernel, WORKERS);
         tilekiln_passes::roll(&mut kernel)?;
         tilekiln_passes::mask(&mut kernel);
         let (code, excess) = compile_grids(&kernel, target, variant, &mut findings)?;

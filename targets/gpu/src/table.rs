@@ -41,8 +41,8 @@ fn unbreakable(kernel: &Kernel, grid: &Grid) -> Axes {
     for value in values(grid) {
         match kernel.values[value].op {
             Op::Argument => axes.extend(&kernel.values[value].axes),
-            Op::Scan { axis, .. } | Op::Gather { axis, .. } => axes.extend([axis]),
-            _ => {}
+            Op::Gather { axis, .. } => axes.extend([axis]),
+            ref op => axes.extend(op.scanned()),
         }
     }
     axes
@@ -75,7 +75,8 @@ fn is_revisited(kernel: &Kernel, grid: &Grid, axis: Axis) -> bool {
     let mut after: BTreeSet<Value> = BTreeSet::new();
     values(grid).into_iter().any(|value| {
         let data = &kernel.values[value];
-        let reduces = matches!(&data.op, Op::Reduce { axes, .. } | Op::Dot { axes, .. } if axes.contains(&axis));
+        let reduces =
+            data.op.named_axes().contains(&axis) && (data.op.reduced().is_some() || matches!(data.op, Op::Dot { .. }));
         let later = data.op.operands().iter().any(|operand| after.contains(operand));
         after.extend((reduces || later).then_some(value));
         later && data.axes.contains(&axis)

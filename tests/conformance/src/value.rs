@@ -1,6 +1,6 @@
 //! What the suite needs of an element type.
 
-use tilekiln::{Element, bf16, f16};
+use tilekiln::{Element, bf16, f8e4m3, f8e5m2, f16};
 
 pub trait Value: Element {
     /// For a float, the bits of its significand and the exponent of its least normal value.
@@ -49,6 +49,8 @@ values! {
     u64: None, |value| value as Self, |value| value as f64, u64::from;
     f16: Some((11, -14)), f16::from_f64, f16::to_f64, f16::to_bits;
     bf16: Some((8, -126)), bf16::from_f64, bf16::to_f64, bf16::to_bits;
+    f8e4m3: Some((4, -6)), |value| Self::from_f32(value as f32), |value: Self| value.to_f32().into(), Self::to_bits;
+    f8e5m2: Some((3, -14)), |value| Self::from_f32(value as f32), |value: Self| value.to_f32().into(), Self::to_bits;
     f32: Some((24, -126)), |value| value as f32, f64::from, f32::to_bits;
     f64: Some((53, -1022)), f64::from, f64::from, f64::to_bits;
 }

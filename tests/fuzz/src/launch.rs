@@ -12,7 +12,8 @@ use crate::views::Placement;
 macro_rules! typed {
     ($dtype:expr, $function:ident($($argument:expr),*)) => {
         typed!($dtype, $function($($argument),*), Bool bool, I8 i8, U8 u8, I16 i16, U16 u16, I32 i32, U32 u32, I64 i64,
-            U64 u64, F16 tilekiln::f16, BF16 tilekiln::bf16, F32 f32, F64 f64)
+            U64 u64, F16 tilekiln::f16, BF16 tilekiln::bf16, F32 f32, F64 f64, F8E4M3 tilekiln::f8e4m3,
+            F8E5M2 tilekiln::f8e5m2)
     };
     ($dtype:expr, $function:ident $arguments:tt, $($variant:ident $type:ty),*) => {
         match $dtype {

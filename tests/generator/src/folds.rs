@@ -84,6 +84,10 @@ impl Writer {
         if wholes.is_empty() {
             return self.binary(tile);
         }
+        if self.random.one_in(5) {
+            let along = self.random.pick(&wholes);
+            return self.best_by_key(tile, along);
+        }
         let (over, op) = (self.some_of(&wholes), self.fold_op(tile.dtype));
         let folded = self.finite_fold(op, tile.clone(), &over);
         if self.random.one_in(2) {
@@ -99,6 +103,9 @@ impl Writer {
             return self.unary(tile);
         }
         let (along, op) = (self.random.pick(&wholes), self.fold_op(tile.dtype));
+        if self.random.one_in(3) {
+            return self.fill_forward(tile, along);
+        }
         let (terms, bound) = self.terms(op, tile, along.longest);
         self.define(terms.dtype, terms.axes.clone(), format!("scan {} {terms} over {along}", op.name())).within(bound)
     }

@@ -19,7 +19,7 @@ impl Writer {
     /// The text of a kernel, and its launches.
     pub fn kernel(mut self, seed: u64) -> (String, Vec<Run>) {
         self.dimensions();
-        let grids = self.random.pick(&[1, 1, 2, 2, 3, 4]);
+        let grids = self.random.pick(&[1, 2, 2, 2, 3, 4]);
         (1..=grids).for_each(|grid| self.grid(grid == grids, [8, 5, 3, 3][grids - 1]));
         let named: Vec<Dimension> = self.dims.iter().filter(|dim| dim.size.parse::<u64>().is_err()).cloned().collect();
         let names = list(named.iter().map(|dim| &dim.size));
@@ -66,20 +66,29 @@ impl Writer {
             let cuts = [&[0, 1][..], &[1, 0], &[0, 1], &[0], &[0], &[0], &[1], &[2, 0], &[3, 0, 1], &[]];
             self.cut = self.random.pick(&cuts).to_vec();
         }
-        let (mut head, mut axes) = (Vec::new(), [None; DIMS]);
+        let (mut head, mut axes, mut computed) = (Vec::new(), [None; DIMS], Vec::new());
+        let start = self.fresh("%start");
         for dim in self.cut.clone() {
             let Dimension { size, longest } = self.dims[dim].clone();
             let kind = if self.random.one_in(5) { Kind::Each } else { Kind::GridSpan };
-            let (range, more) = match self.random.below(24) {
+            let choice = self.random.below(24);
+            let (range, more) = match choice {
                 0 => (format!("1..{size}"), 0),
                 1 => (format!("-2..{size} + 1"), 3),
+                2 => (format!("{start}..{size}, parallel"), 0),
                 _ => (size, 0),
             };
             let (axis, text) = self.axis(kind, &range, longest + more);
             axes[dim] = Some(axis);
-            head.push(text);
+            if choice == 2 { &mut computed } else { &mut head }.push(text);
         }
         self.line(format!("grid {} {{", list(head)));
+        if !computed.is_empty() {
+            let bound = self.parameter(DType::I32, false);
+            let bound = self.cast(bound, DType::I64);
+            self.line(format!("{start} = max {bound}, i64(0)"));
+        }
+        computed.iter().for_each(|axis| self.line(format!("for {axis} {{")));
         (self.tiles, self.open) = (Vec::new(), axes.into_iter().flatten().collect());
         self.axes = (0..DIMS).map(|dim| axes[dim].unwrap_or_else(|| self.whole(dim))).collect();
         self.load();
@@ -97,7 +106,7 @@ impl Writer {
         let last = self.tiles[self.tiles.len() - 1].clone();
         self.store(target, last);
         self.expose(0);
-        self.line("}");
+        (0..=computed.len()).for_each(|_| self.line("}"));
     }
 
     /// Stores most of the tiles from number `first` on that nothing has read, so that a fault in them shows.

@@ -4,6 +4,7 @@
 //! differ. To that end a float that is summed is a small whole number, a bounded function's result is rounded coarsely,
 //! and lanes that scatter to one element agree on its value.
 
+mod combiners;
 mod control;
 mod folds;
 mod grids;

@@ -97,9 +97,9 @@ pub fn nests_grids(x: &Tensor<f32, M, N>, y: &mut Tensor<f32, M, N>) {
 }
 
 #[kernel]
-pub fn runs_a_grid_over_a_load(x: &Tensor<i32, 1>, y: &mut Tensor<f32, N>) {
+pub fn races_in_a_computed_grid(x: &Tensor<i32, 1>, y: &mut Tensor<f32, N>) {
     for n in grid(0..x.load(0)) {
-        y.store(n, 1.0);
+        y.store(n.index() / 2, 1.0);
     }
 }
 
@@ -313,5 +313,34 @@ pub fn changes_a_tile_through_a_reference(y: &mut Tensor<f32, N>) {
             double(power);
             y.store(n, *power);
         }
+    }
+}
+
+#[kernel]
+pub fn combines_over_a_grid_span(x: &Tensor<i32, N>, y: &mut Tensor<i32, 1>) {
+    for n in grid(N) {
+        y.atomic_add(0, x.load(n).reduce(n, 0, |a, b| a + b));
+    }
+}
+
+#[kernel]
+pub fn loads_in_a_combiner(x: &Tensor<i32, N>, y: &mut Tensor<i32, N>) {
+    for () in grid(()) {
+        y.store(N, x.load(N).scan(N, 0, |a, b| x.load(a + b)));
+    }
+}
+
+#[kernel]
+pub fn uses_a_row_in_a_combiner(x: &Tensor<f32, M, N>, y: &mut Tensor<f32, M, N>) {
+    for m in grid(M) {
+        let decay = x.load((m, 0));
+        y.store((m, N), x.load((m, N)).scan(N, 0.0, |a, b| a * decay + b));
+    }
+}
+
+#[kernel]
+pub fn starts_a_scan_from_a_load(x: &Tensor<f32, N>, y: &mut Tensor<f32, N>) {
+    for () in grid(()) {
+        y.store(N, x.load(N).scan(N, x.load(0), |a, b| a + b));
     }
 }

@@ -4,9 +4,10 @@ use std::rc::Rc;
 
 use cranelift_entity::SecondaryMap;
 
-use super::Cut;
 use super::memory::Memory;
-use super::tile::{Shape, Tile, count};
+use super::tile::{Kept, Shape, count};
+use super::watch::Scattered;
+use super::{Cut, Watch};
 use crate::{
     Axis, AxisKind, Block, Const, Coord, Diagnostic, ExitKind, Grid, Kernel, Location, Range, Size, Stmt, StoreKind,
     TensorId, Value,
@@ -23,7 +24,9 @@ pub(super) struct Machine<'a, 'm> {
     pub scalars: &'a [Const],
     pub memory: Memory<'m>,
     cut: Cut,
-    pub tiles: SecondaryMap<Value, Rc<Tile>>,
+    pub watch: Watch,
+    pub scattered: Scattered,
+    pub tiles: SecondaryMap<Value, Rc<Kept>>,
     /// The current span of each axis of a grid or a loop.
     spans: SecondaryMap<Axis, Span>,
 }
@@ -39,10 +42,12 @@ pub(super) struct Span {
 
 impl<'a, 'm> Machine<'a, 'm> {
     pub fn new(kernel: &'a Kernel, dims: &'a [i64], scalars: &'a [Const], memory: Memory<'m>, cut: Cut) -> Self {
-        Machine { kernel, dims, scalars, memory, cut, tiles: SecondaryMap::new(), spans: SecondaryMap::new() }
+        let (watch, scattered, tiles, spans) = Default::default();
+        Machine { kernel, dims, scalars, memory, cut, watch, scattered, tiles, spans }
     }
 
     pub fn grid(&mut self, grid: &Grid) -> Outcome<()> {
+        self.scattered.clear();
         // One empty range empties the grid, however long the others are.
         for &axis in &grid.axes {
             if self.bounds(axis)?.1 == 0 {
@@ -123,11 +128,17 @@ impl<'a, 'm> Machine<'a, 'm> {
     }
 
     /// Runs a block. Returns where control goes, and the tiles that it takes.
-    fn block(&mut self, block: &Block) -> Outcome<(ExitKind, Vec<Rc<Tile>>)> {
+    fn block(&mut self, block: &Block) -> Outcome<(ExitKind, Vec<Rc<Kept>>)> {
         for stmt in &block.stmts {
             match stmt {
-                Stmt::Let(value) => self.tiles[*value] = Rc::new(self.compute(*value)?),
-                Stmt::Store { kind, tensor, index, value, .. } => self.store(*kind, *tensor, index, *value)?,
+                Stmt::Let(value) => {
+                    let tile = self.compute(*value)?;
+                    let nan = if self.watch.nan { self.trace_nan(*value, &tile)? } else { None };
+                    self.tiles[*value] = Rc::new(Kept { tile, nan });
+                }
+                Stmt::Store { kind, tensor, index, value, location } => {
+                    self.store(*kind, *tensor, index, *value, location)?
+                }
                 Stmt::Assert { condition, message, location } => {
                     if self.tiles[*condition].bits[0] == 0 {
                         return Err(Diagnostic::new(location, message));
@@ -157,14 +168,25 @@ impl<'a, 'm> Machine<'a, 'm> {
         Ok((block.exit.kind, block.exit.values.iter().map(|&value| self.tiles[value].clone()).collect()))
     }
 
-    fn assign(&mut self, values: impl Iterator<Item = Value>, tiles: Vec<Rc<Tile>>) {
+    fn assign(&mut self, values: impl Iterator<Item = Value>, tiles: Vec<Rc<Kept>>) {
         values.zip(tiles).for_each(|(value, tile)| self.tiles[value] = tile);
     }
 
-    fn store(&mut self, kind: StoreKind, tensor: TensorId, index: &[Coord], value: Value) -> Outcome<()> {
+    fn store(
+        &mut self,
+        kind: StoreKind,
+        tensor: TensorId,
+        index: &[Coord],
+        value: Value,
+        at: &Location,
+    ) -> Outcome<()> {
+        self.refuse_nan(self.tiles[value].nan, "is stored", at)?;
         let data = &self.kernel.values[value];
         let shape = self.shape(&self.kernel.index_shape(index) | &data.axes, |span| span.live)?;
         let elements = self.elements(tensor, index, &shape)?;
+        if self.watch.collisions && kind == StoreKind::Scatter {
+            elements.iter().flatten().try_for_each(|&element| self.note_scatter(tensor, element, at))?;
+        }
         let (tensor, dtype) = (&mut self.memory.0[tensor], data.dtype);
         for (element, &bits) in elements.into_iter().zip(self.tiles[value].spread(&shape).iter()) {
             let Some(element) = element else { continue };

@@ -2,7 +2,7 @@
 
 use super::control::{Machine, Outcome};
 use super::tile::{Shape, Tile, count};
-use crate::{Axes, Axis, BinaryOp, Const, DType, Value};
+use crate::{Axes, Axis, BinaryOp, Combiner, Const, DType, Value};
 
 impl Machine<'_, '_> {
     /// The lanes that a fold over `axes` takes.
@@ -35,6 +35,35 @@ impl Machine<'_, '_> {
             }
         }
         Tile { shape, bits }
+    }
+
+    pub(super) fn combine(&self, combiner: &Combiner, operands: &[Value], axes: &Axes, scan: bool) -> Outcome<Tile> {
+        let kept = self.shape(&self.kernel.values[operands[0]].axes - axes, |span| span.lanes)?;
+        let folded = if scan { self.shape(axes.iter().copied(), |span| span.lanes)? } else { self.folded(axes)? };
+        let (all, length) = ([&kept[..], &folded].concat(), count(&folded));
+        let (members, scalars) = operands.split_at(combiner.members());
+        let members: Vec<_> = members.iter().map(|&member| self.tiles[member].spread(&all)).collect();
+        let scalars: Vec<u64> = scalars.iter().map(|&scalar| self.tiles[scalar].bits[0]).collect();
+        let combine = |earlier: &[u64], later: &[u64]| {
+            combiner.apply([earlier, later, &scalars], |op, dtype, operands| {
+                let slots = op.operands();
+                let operand = |slot| slots.iter().position(|&own| own == slot).map(|place| operands[place]);
+                let element = op.eval(dtype, |slot| operand(slot).map(|(dtype, bits)| Const { dtype, bits }));
+                element.expect("the verifier lets a combiner hold only pointwise operations").bits
+            })
+        };
+        // Targets combine the identity with itself, so a function that cannot should fail here too.
+        let identity: Vec<u64> = combiner.identity.iter().map(|member| member.bits).collect();
+        let (start, mut bits) = (combine(&identity, &identity), Vec::new());
+        for row in 0..count(&kept) {
+            let total = (row * length..(row + 1) * length).fold(start.clone(), |total, lane| {
+                let total = combine(&total, &members.iter().map(|member| member[lane]).collect::<Vec<_>>());
+                bits.extend(scan.then_some(total[0]));
+                total
+            });
+            bits.extend((!scan).then_some(total[0]));
+        }
+        Ok(Tile { shape: if scan { all } else { kept }, bits })
     }
 
     pub(super) fn dot(&self, factors: [Value; 2], axes: &Axes, acc: Option<Value>, dtype: DType) -> Outcome<Tile> {

@@ -127,6 +127,18 @@ impl<'a> Tensor<'a> {
         }
     }
 
+    /// The coordinates of an element, in a tensor that does not overlap itself.
+    pub fn index_of(&self, element: usize) -> Vec<usize> {
+        let mut order: Vec<usize> = (0..self.extents.len()).filter(|&at| self.extents[at] > 1).collect();
+        order.sort_by_key(|&at| self.strides[at]);
+        let (mut index, mut rest) = (vec![0; self.extents.len()], element - self.offset);
+        for at in order.into_iter().rev() {
+            index[at] = rest / self.strides[at].max(1);
+            rest -= index[at] * self.strides[at];
+        }
+        index
+    }
+
     pub fn read(&self, element: usize) -> u64 {
         decode(self.dtype, &self.bytes()[element * self.width()..][..self.width()])
     }

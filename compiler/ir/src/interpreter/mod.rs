@@ -13,9 +13,11 @@ mod memory;
 mod sample;
 mod tile;
 mod values;
+mod watch;
 
 pub use memory::{Bytes, View};
 pub use sample::Sample;
+pub use watch::Watch;
 
 use crate::{Const, Diagnostic, Kernel, Rule, verify};
 
@@ -47,6 +49,18 @@ pub fn run(
     scalars: &[Const],
     cut: Cut,
 ) -> Result<(), Diagnostic> {
+    run_watching(kernel, dims, tensors, scalars, cut, Watch::default())
+}
+
+/// The same, but what `watch` asks for fails as an assertion does.
+pub fn run_watching(
+    kernel: &Kernel,
+    dims: &[i64],
+    tensors: Vec<View<'_>>,
+    scalars: &[Const],
+    cut: Cut,
+    watch: Watch,
+) -> Result<(), Diagnostic> {
     verify(kernel)?;
     let interface = &kernel.interface;
     let refuse = |message: String| Diagnostic::new(&Default::default(), message);
@@ -70,5 +84,6 @@ pub fn run(
     }
     let memory = memory::Memory::new(kernel, dims, tensors).map_err(refuse)?;
     let mut machine = control::Machine::new(kernel, dims, scalars, memory, cut);
+    machine.watch = watch;
     kernel.grids.iter().try_for_each(|grid| machine.grid(grid))
 }

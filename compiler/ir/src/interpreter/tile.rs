@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::Axis;
+use crate::{Axis, Value};
 
 /// Axes with their numbers of lanes, the last varying fastest.
 pub(super) type Shape = Vec<(Axis, usize)>;
@@ -12,6 +12,22 @@ pub(super) type Shape = Vec<(Axis, usize)>;
 pub(super) struct Tile {
     pub shape: Shape,
     pub bits: Vec<u64>,
+}
+
+/// A tile as the machine keeps it.
+#[derive(Default)]
+pub(super) struct Kept {
+    pub tile: Tile,
+    /// If NaNs are watched and the tile has a live one: the value in which that first stood.
+    pub nan: Option<Value>,
+}
+
+impl std::ops::Deref for Kept {
+    type Target = Tile;
+
+    fn deref(&self) -> &Tile {
+        &self.tile
+    }
 }
 
 pub(super) fn count(shape: &[(Axis, usize)]) -> usize {

@@ -18,6 +18,9 @@ impl Machine<'_, '_> {
             Op::Index(axis) => self.positions(axis, dtype)?,
             Op::Reduce { op, value, ref axes } => self.reduce(op, value, axes, shape)?,
             Op::Scan { op, value, axis } => self.scan(op, value, axis, shape),
+            Op::Combine { ref combiner, ref operands, ref axes, scan } => {
+                self.combine(combiner, operands, axes, scan)?
+            }
             Op::Dot { lhs, rhs, ref axes, acc, .. } => self.dot([lhs, rhs], axes, acc, dtype)?,
             Op::Gather { value, axis, index } => self.gather(value, axis, index, shape)?,
             Op::Load { tensor, ref index, fill } => return self.load(tensor, index, fill, shape),
@@ -70,7 +73,7 @@ impl Machine<'_, '_> {
         for ((coord, &extent), &stride) in index.iter().zip(&tensor.extents).zip(&tensor.strides) {
             let positions;
             let (tile, dtype) = match *coord {
-                Coord::Value(value) => (&*self.tiles[value], self.kernel.values[value].dtype),
+                Coord::Value(value) => (&self.tiles[value].tile, self.kernel.values[value].dtype),
                 Coord::Axis(axis) => {
                     positions = self.positions(axis, DType::I64)?;
                     (&positions, DType::I64)

@@ -6,7 +6,8 @@ use super::coordinate::{fixed_axis, never_meet};
 use super::variation::Variation;
 use crate::algebra::equal;
 use crate::{
-    Affine, Axes, Axis, AxisKind, Coord, Diagnostic, Grid, Kernel, Location, Op, Size, Stmt, StoreKind, TensorId, Value,
+    Affine, Axes, Axis, AxisKind, Block, Coord, Diagnostic, Grid, Kernel, Location, Op, Size, Stmt, StoreKind,
+    TensorId, Value,
 };
 
 pub(super) fn check(kernel: &Kernel, grid: &Grid) -> Result<(), Diagnostic> {
@@ -24,8 +25,10 @@ pub(super) fn check(kernel: &Kernel, grid: &Grid) -> Result<(), Diagnostic> {
             _ => {}
         }
     }
-    by_tensor.retain(|_, accesses| accesses.iter().any(|access| access.0.is_some()));
-    let checker = Checker { kernel, grid, variation: Variation::of(kernel, grid) };
+    // Each worker gets a row of the log to itself.
+    by_tensor.retain(|&id, accesses| !kernel.interface.is_log(id) && accesses.iter().any(|access| access.0.is_some()));
+    let checker = Checker { kernel, parallel: grid.parallel_axes(kernel), variation: Variation::of(kernel, grid) };
+    all_inside(kernel, &grid.body, checker.parallel.len() - grid.axes.len())?;
     for (tensor, mut accesses) in by_tensor {
         let mut seen = HashSet::new();
         accesses.retain(|&(store, index, _)| seen.insert((store, index)));
@@ -34,6 +37,17 @@ pub(super) fn check(kernel: &Kernel, grid: &Grid) -> Result<(), Diagnostic> {
         checker.tensor(&kernel.interface.tensors[tensor].name, &accesses)?;
     }
     Ok(())
+}
+
+/// Refuses a store that lies outside any of the parallel loops, since each worker would repeat it.
+fn all_inside(kernel: &Kernel, block: &Block, loops: usize) -> Result<(), Diagnostic> {
+    block.stmts.iter().filter(|_| loops > 0).try_for_each(|stmt| match stmt {
+        Stmt::Store { location, .. } => {
+            Err(Diagnostic::new(location, "this store lies outside its grid's computed range"))
+        }
+        Stmt::For { axis, body, .. } if kernel.axes[*axis].parallel => all_inside(kernel, body, loops - 1),
+        _ => stmt.blocks().iter().try_for_each(|inner| all_inside(kernel, inner, loops)),
+    })
 }
 
 /// A store of some kind, or else a load.
@@ -46,7 +60,8 @@ struct Access<'a> {
 
 struct Checker<'a> {
     kernel: &'a Kernel,
-    grid: &'a Grid,
+    /// The grid's axes.
+    parallel: Vec<Axis>,
     variation: Variation<'a>,
 }
 
@@ -112,21 +127,21 @@ impl<'a> Checker<'a> {
     /// Rule 10. The element must tell first the iteration of the grid, and then the lane within it.
     fn one_to_one(&self, name: &str, store: &Access<'_>) -> Result<(), Diagnostic> {
         let kernel = self.kernel;
-        let needed = &kernel.index_shape(store.index) | &self.grid.axes.iter().copied().collect();
+        let needed = &kernel.index_shape(store.index) | &self.parallel.iter().copied().collect();
         let is_single = |axis: &Axis| kernel.axes[*axis].range.static_length().is_some_and(|length| length <= 1);
         let mut known: Axes = needed.iter().copied().filter(is_single).collect();
         self.deduce(
             store,
             &mut known,
-            |axis| self.grid.axes.contains(&axis),
+            |axis| self.parallel.contains(&axis),
             |value, _| self.variation.is_uniform(value),
         );
-        if self.grid.axes.iter().all(|axis| known.contains(axis)) {
+        if self.parallel.iter().all(|axis| known.contains(axis)) {
             let named = store.coords.iter().flat_map(|affine| affine.axes.keys());
             known.extend(named.filter(|&&axis| kernel.axes[axis].kind == AxisKind::Each));
             self.deduce(store, &mut known, |_| true, |value, known| kernel.values[value].axes.is_subset(known));
         }
-        let Some(&axis) = self.grid.axes.iter().chain(&needed).find(|axis| !known.contains(axis)) else {
+        let Some(&axis) = self.parallel.iter().chain(&needed).find(|axis| !known.contains(axis)) else {
             return Ok(());
         };
         let axis = &kernel.axes[axis].name;
@@ -180,7 +195,7 @@ impl<'a> Checker<'a> {
     }
 
     fn is_loop(&self, axis: Axis) -> bool {
-        matches!(self.kernel.axes[axis].kind, AxisKind::Span | AxisKind::Each) && !self.grid.axes.contains(&axis)
+        matches!(self.kernel.axes[axis].kind, AxisKind::Span | AxisKind::Each) && !self.parallel.contains(&axis)
     }
 
     /// Whether the coordinate holds an axis of the grid, or a whole axis.

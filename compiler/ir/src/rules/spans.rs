@@ -8,7 +8,8 @@ use crate::{
 };
 
 pub(super) fn check(kernel: &Kernel, grid: &Grid) -> Result<(), Diagnostic> {
-    let spans = grid.axes.iter().copied().filter(|&axis| kernel.axes[axis].kind == AxisKind::Span).collect();
+    let spans =
+        grid.parallel_axes(kernel).into_iter().filter(|&axis| kernel.axes[axis].kind == AxisKind::Span).collect();
     Checker { kernel, spans, marks: BTreeMap::new() }.block(&grid.body, &[])
 }
 
@@ -96,15 +97,20 @@ impl Checker<'_> {
             (&(Op::Start(axis) | Op::End(axis)), _) if self.kernel.axes[axis].kind == AxisKind::Span => {
                 Some(Mark::Bound(axis))
             }
-            (&(Op::Scan { axis, .. } | Op::Gather { axis, .. }), _)
-                if self.kernel.axes[axis].kind == AxisKind::Span =>
-            {
-                let what = if matches!(data.op, Op::Scan { .. }) { "a scan" } else { "`at`" };
+            (op, _) if let Some(axis) = self.crossed_span(op) => {
+                let what = if op.scanned().is_some() { "a scan" } else { "`at`" };
                 let message =
                     format!("{what} needs a whole axis, but `{}` is cut into spans", self.kernel.axes[axis].name);
                 return Err(
                     Diagnostic::new(at, message).with_help("index with the dimension itself, or with `whole(..)`")
                 );
+            }
+            (Op::Combine { axes, .. }, _) if let Some(&axis) = axes.intersection(&self.spans).next() => {
+                let name = &self.kernel.axes[axis].name;
+                let message =
+                    format!("this reduces over `{name}`, of which an iteration of the grid sees one span only");
+                let help = format!("take `{name}` out of the grid and reduce over the whole dimension");
+                return Err(Diagnostic::new(at, message).with_help(help));
             }
             (Op::Reduce { op, axes, .. }, []) => partial(*op, axes),
             (Op::Dot { axes, .. }, []) => partial(Add, axes),
@@ -134,6 +140,20 @@ impl Checker<'_> {
             (Op::Broadcast(_, axes), [Mark::Partial(_, spans)]) if axes.is_disjoint(spans) => Some(marks[0].clone()),
             _ => self.unmarked(operands.iter().copied(), at).map(|()| None)?,
         })
+    }
+
+    /// The span along which `op` moves lanes, unless it only reads the one that a loop over that span has reached.
+    fn crossed_span(&self, op: &Op) -> Option<Axis> {
+        let of = |value: Value| &self.kernel.values[value].op;
+        let walks = |index, axis| {
+            let Op::Index(walker) = *of(index) else { return false };
+            self.kernel.axes[walker].range.operands().into_iter().map(of).eq(&[Op::Start(axis), Op::End(axis)])
+        };
+        let axis = match *op {
+            Op::Gather { axis, index, .. } if !walks(index, axis) => axis,
+            _ => op.scanned()?,
+        };
+        (self.kernel.axes[axis].kind == AxisKind::Span).then_some(axis)
     }
 
     fn unmarked(&self, values: impl IntoIterator<Item = Value>, at: &Location) -> Result<(), Diagnostic> {

@@ -35,11 +35,13 @@
 //! | Conversions | `%h: f16 = cast %a`, `%u: u32 = bitcast %a` |
 //! | Shapes | `broadcast %a over m, n`, `mask %a over m with -inf`, `gather %a over j at %i` |
 //! | Folds | `reduce max %a over j, k`, `scan add %a over j`, `dot %a, %b over k` or `dot_tf32`, with `plus %acc` or without |
+//! | A user's fold | `reduce_with %a, %s over j from 0.0 by (%x, %y, %t) { %z = mul %y, %t; yield %z }`, or `scan_with`. There is a constant for each member, the other operands are scalars, and the names are those of a [`Combiner`](crate::Combiner)'s slots. |
 //! | Loads | `load x[m, %i]`, with `or %fill` or without |
 //!
 //! A constant is `true`, `3` (i32), `0.5`, `-inf` or `nan` (f32), `f16(0.5)`, or bits: `f32(0x7fc00001)`. The word
 //! `masked` after the parameters sets [`Kernel::masked`](crate::Kernel::masked), and `<M, K, N>` before them fixes the
 //! order of the dimensions. A name that is taken gets a suffix, `m#1`, and one that is no identifier gets quotes.
+//! A loop's axis may add `parallel` to its details, and `&log` marks the parameter that `println!` writes.
 //! Names of values and axes last to the end of their grid. A statement ends with its line, or at `;`.
 //!
 //! The printer names axes and numbers values as they appear in each grid, so kernels that differ only in their handles

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::lex::{Kind, Parsed, Token, Tokens};
 use super::words;
 use crate::{
-    Access, Axis, Check, Const, DType, Diagnostic, Dim, Kernel, Location, Param, Rule, ScalarData, ScalarId, Size,
+    Access, Axis, Check, Const, DType, Diagnostic, Dim, Kernel, Location, Log, Param, Rule, ScalarData, ScalarId, Size,
     SizeOp, Stmt, TensorData, TensorId, Value,
 };
 
@@ -118,7 +118,12 @@ impl<'a> Parser<'a> {
         }
         self.tokens.expect(":")?;
         if self.tokens.eat("&") {
-            let access = if self.tokens.eat("mut") { Access::Write } else { Access::Read };
+            let is_log = self.tokens.eat("log");
+            if is_log {
+                self.kernel.interface.log =
+                    Some(Log { tensor: self.kernel.interface.tensors.next_key(), lines: Vec::new() });
+            }
+            let access = if is_log || self.tokens.eat("mut") { Access::Write } else { Access::Read };
             return self.tensor(name, access).map(Param::Tensor);
         }
         let data = ScalarData { name: name.label(), dtype: self.dtype()? };
@@ -148,7 +153,8 @@ impl<'a> Parser<'a> {
     }
 
     pub fn dtype(&mut self) -> Parsed<DType> {
-        self.tokens.read("a type", |token| DType::ALL.into_iter().find(|dtype| dtype.name() == token.text))
+        self.tokens
+            .read("a type", |token| DType::ALL.into_iter().chain(DType::FP8).find(|dtype| dtype.name() == token.text))
     }
 
     pub fn size(&mut self) -> Parsed<Size> {

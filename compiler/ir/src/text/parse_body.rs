@@ -6,8 +6,8 @@ use super::lex::{Kind, Parsed, Token};
 use super::parse::{NESTING, Parser};
 use super::words::{AXIS_KINDS, EXITS};
 use crate::{
-    Axes, Axis, AxisData, AxisKind, BinaryOp, Block, Carried, CompareOp, Coord, DType, Exit, ExitKind, Grid, Location,
-    Op, Range, Size, Stmt, StoreKind, UnaryOp, Value, ValueData,
+    Axes, Axis, AxisData, AxisKind, BinaryOp, Block, Carried, Combiner, CompareOp, Coord, DType, Exit, ExitKind, Grid,
+    Location, Op, Range, Size, Stmt, StoreKind, UnaryOp, Value, ValueData,
 };
 
 /// A value's name, and whatever the text says of it there.
@@ -45,8 +45,12 @@ impl<'a> Parser<'a> {
             (Bound::Size(start), Bound::Size(end)) => Range::Sizes(start, end),
             (start, end) => Range::Values(self.bound_value(start), self.bound_value(end)),
         };
-        let (mut hint, mut capacity) = (None, None);
+        let (mut hint, mut capacity, mut parallel) = (None, None, false);
         while self.tokens.eat(",") {
+            if self.tokens.eat("parallel") {
+                parallel = true;
+                continue;
+            }
             let setting = if self.tokens.eat("tile") {
                 &mut hint
             } else {
@@ -57,7 +61,8 @@ impl<'a> Parser<'a> {
         }
         let location = self.location()?.unwrap_or_default();
         self.tokens.expect(")")?;
-        let axis = self.kernel.axes.push(AxisData { name: name.label(), kind, range, hint, capacity, location });
+        let axis =
+            self.kernel.axes.push(AxisData { name: name.label(), kind, range, parallel, hint, capacity, location });
         // Two loops in a row may well have one variable.
         self.axes.known.insert(name.text, axis);
         Ok(axis)
@@ -90,9 +95,7 @@ impl<'a> Parser<'a> {
     fn axis(&mut self) -> Parsed<Axis> {
         let name = self.tokens.next;
         if let Some(&dim) = self.dims.known.get(name.text).filter(|_| !self.axes.known.contains_key(name.text)) {
-            let (range, location) = (Range::upto(Size::Dim(dim)), Location::default());
-            let data =
-                AxisData { name: name.label(), kind: AxisKind::Whole, range, hint: None, capacity: None, location };
+            let data = AxisData::new(name.label(), AxisKind::Whole, Range::upto(Size::Dim(dim)), Location::default());
             self.axes.known.insert(name.text, self.kernel.axes.push(data));
         }
         self.axes.take(&mut self.tokens)
@@ -170,7 +173,7 @@ impl<'a> Parser<'a> {
         if !results.is_empty() {
             return Err(self.tokens.error(first, "only a loop or a branch has several results"));
         }
-        let op = self.op()?;
+        let op = self.op(depth)?;
         let location = self.location()?.unwrap_or_default();
         let inferred = self.dtype_of(&op).map(|dtype| (dtype, self.kernel.shape_of(&op)));
         let given = result.dtype.map(|dtype| (dtype, self.kernel.shape_of(&op)));
@@ -274,7 +277,35 @@ impl<'a> Parser<'a> {
         Ok(if self.tokens.eat("over") { self.list(Self::axis)?.into_iter().collect() } else { Axes::new() })
     }
 
-    fn op(&mut self) -> Parsed<Op> {
+    /// A combiner's code is read as a block, into an arena and under names of its own.
+    fn user_fold(&mut self, scan: bool, depth: u32) -> Parsed<Op> {
+        let (operands, axes) = (self.list(Self::operand)?, self.over()?);
+        self.tokens.expect("from")?;
+        let identity = self.list(Self::constant)?;
+        let scalars = operands.iter().skip(identity.len()).map(|&scalar| self.kernel.values[scalar].dtype).collect();
+        let mut combiner = Combiner { identity, scalars, steps: Vec::new(), results: Vec::new() };
+        let outer = (mem::take(&mut self.kernel.values), mem::take(&mut self.values.known));
+        let start = self.tokens.next;
+        self.tokens.expect("by")?;
+        let names = self.bracketed("(", ")", Self::binding)?;
+        let count = combiner.inputs().count();
+        if names.len() != count {
+            return Err(self.tokens.error(start, format!("this combiner takes {count} values, not {}", names.len())));
+        }
+        for (name, dtype) in names.into_iter().zip(combiner.inputs()) {
+            self.define(name, Some((dtype, Axes::new())), Op::Argument, &Location::default())?;
+        }
+        let body = self.block(depth + 1)?;
+        if body.exit.kind != ExitKind::Yield || body.stmts.iter().any(|stmt| !matches!(stmt, Stmt::Let(_))) {
+            return Err(self.tokens.error(start, "a combiner only computes values and yields them"));
+        }
+        combiner.steps = self.kernel.values.values().skip(count).map(|data| (data.dtype, data.op.clone())).collect();
+        combiner.results = body.exit.values;
+        (self.kernel.values, self.values.known) = outer;
+        Ok(Op::Combine { combiner: combiner.into(), operands, axes, scan })
+    }
+
+    fn op(&mut self, depth: u32) -> Parsed<Op> {
         let before = self.tokens;
         Ok(match self.tokens.take().text {
             "const" => Op::Const(self.constant()?),
@@ -299,6 +330,7 @@ impl<'a> Parser<'a> {
             }
             "reduce" => Op::Reduce { op: self.combiner()?, value: self.operand()?, axes: self.over()? },
             "scan" => Op::Scan { op: self.combiner()?, value: self.operand()?, axis: self.over_one()? },
+            name @ ("reduce_with" | "scan_with") => self.user_fold(name == "scan_with", depth)?,
             name @ ("dot" | "dot_tf32") => {
                 let (lhs, rhs) = (self.operand()?, self.next_operand(",")?);
                 Op::Dot { lhs, rhs, axes: self.over()?, acc: self.optional_operand("plus")?, tf32: name != "dot" }

@@ -7,8 +7,8 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 
 use super::words::{AXIS_KINDS, EXITS, Namer, quote, word_for};
 use crate::{
-    Access, Axes, Axis, Block, Coord, Dim, Exit, Grid, Kernel, Location, Op, Param, Range, Rule, ScalarId, Size, Stmt,
-    StoreKind, TensorId, Value,
+    Access, Axes, Axis, Block, Combiner, Const, Coord, Dim, Exit, Grid, Kernel, Location, Op, Param, Range, Rule,
+    ScalarId, Size, Stmt, StoreKind, TensorId, Value,
 };
 
 impl fmt::Display for Kernel {
@@ -36,6 +36,7 @@ struct Printer<'a> {
     values: SecondaryMap<Value, Option<(usize, usize)>>,
     /// The file that the last location named.
     file: Arc<str>,
+    in_combiner: bool,
     indent: usize,
     out: String,
 }
@@ -62,6 +63,7 @@ impl<'a> Printer<'a> {
             axes: SecondaryMap::new(),
             values: SecondaryMap::new(),
             file: Arc::default(),
+            in_combiner: false,
             indent: 0,
             out: String::new(),
         }
@@ -106,7 +108,8 @@ impl<'a> Printer<'a> {
 
     fn tensor(&self, tensor: TensorId) -> String {
         let data = &self.kernel.interface.tensors[tensor];
-        let access = word_for(&[(Access::Read, "&"), (Access::Write, "&mut ")], data.access);
+        let written = if self.kernel.interface.is_log(tensor) { "&log " } else { "&mut " };
+        let access = word_for(&[(Access::Read, "&"), (Access::Write, written)], data.access);
         format!("{}: {access}{}[{}]", self.tensors[tensor], data.dtype, list(data.shape.iter().map(|s| self.size(s))))
     }
 
@@ -150,6 +153,7 @@ impl<'a> Printer<'a> {
             Range::Sizes(ref start, ref end) => format!("{}..{}", self.size(start), self.size(end)),
             Range::Values(start, end) => format!("{}..{}", self.value(start), self.value(end)),
         };
+        details.extend(data.parallel.then_some(", parallel"));
         details.extend(data.hint.map(|hint| format!(", tile {hint}")));
         details.extend(data.capacity.map(|capacity| format!(", capacity {capacity}")));
         format!("{name} = {}({details}{})", word_for(&AXIS_KINDS, data.kind), self.location(&data.location))
@@ -192,6 +196,9 @@ impl<'a> Printer<'a> {
     }
 
     fn value(&mut self, value: Value) -> String {
+        if self.in_combiner {
+            return format!("%c{}", value.as_u32());
+        }
         let names = &mut self.names;
         let number = self.values[value].filter(|&(grid, _)| grid == names.grid).map_or(names.values, |(_, n)| n);
         names.values = names.values.max(number + 1);
@@ -328,7 +335,24 @@ impl<'a> Printer<'a> {
             Op::Gather { value, axis, index } => {
                 format!("gather {} over {} at {}", self.value(value), self.axis(axis), self.value(index))
             }
+            Op::Combine { ref combiner, ref operands, ref axes, scan } => {
+                let name = if scan { "scan_with" } else { "reduce_with" };
+                format!("{name} {}{} {}", self.values(operands), self.over(axes), self.combiner(combiner))
+            }
         }
+    }
+
+    fn combiner(&mut self, combiner: &Combiner) -> String {
+        self.in_combiner = true;
+        let inputs: Vec<Value> = (0..).map(Value::from_u32).take(combiner.inputs().count()).collect();
+        let identity = list(combiner.identity.iter().map(Const::to_string));
+        let mut text = format!("from {identity} by ({}) {{", self.values(&inputs));
+        for ((dtype, op), slot) in combiner.steps.iter().zip(inputs.len()..) {
+            text += &format!(" %c{slot}: {dtype} = {};", self.op(op));
+        }
+        text += &format!(" yield {} }}", self.values(&combiner.results));
+        self.in_combiner = false;
+        text
     }
 }
 

@@ -53,7 +53,7 @@ pub(super) fn constant(dtype: DType, text: &str) -> Option<Const> {
         // Hosts differ in the NaN that a conversion gives.
         _ if dtype.is_float() && text == "nan" => Some(quiet_nan(dtype)),
         DType::F64 => text.parse().ok().map(|value| Const::float(dtype, value)),
-        _ if dtype.is_float() => text.parse::<f32>().ok().map(|value| Const::float(dtype, value.into())),
+        _ if dtype.is_real() => text.parse::<f32>().ok().map(|value| Const::float(dtype, value.into())),
         _ => text.parse().ok().and_then(|value| Some(Const::int(dtype, value)).filter(|fit| fit.to_int() == value)),
     }
 }
@@ -69,6 +69,7 @@ impl fmt::Display for Const {
         let number = match dtype {
             DType::Bool => (self.bits != 0).to_string(),
             _ if dtype.is_int() => self.to_int().to_string(),
+            _ if dtype.fp8().is_some() => return write!(f, "{dtype}({:#x})", self.bits),
             _ if *self == quiet_nan(dtype) => "nan".to_owned(),
             _ if self.to_float().is_nan() => return write!(f, "{dtype}({:#x})", self.bits),
             DType::F64 => format!("{:?}", self.to_float()),

@@ -4,7 +4,8 @@
 //!   dimension stands alone as an extent of some parameter.
 //! - A value is defined once: by a `Let`, or, if it is an [`Op::Argument`], by a loop or a branch. It is used only
 //!   where it is visible, and so in one grid.
-//! - A span or `each` axis has one grid or loop, and is named only inside that. A grid's ranges are sizes.
+//! - A span or `each` axis has one grid or loop, and is named only inside that. A grid's ranges are sizes, and
+//!   a parallel loop carries nothing.
 //! - A whole axis belongs to one grid. Computed bounds are i64 scalars, visible wherever their axis is named.
 //! - No shape holds an `each` axis, and no capacity is zero.
 //! - A value has the type and the shape that its operation gives, and its operands have the types that the operation
@@ -90,6 +91,9 @@ struct Targets<'a> {
 impl Verifier<'_> {
     fn grid(&mut self, grid: &Grid) -> Verdict {
         self.grid += 1;
+        ensure(grid.axes.iter().all(|&axis| !self.kernel.axes[axis].parallel), &grid.location, || {
+            "only a loop is marked as parallel".to_owned()
+        })?;
         grid.axes.iter().try_for_each(|&axis| self.open(axis, &grid.location))?;
         self.block(&grid.body, Targets { yields: &[], leaves: None, carried: None }, &grid.location)?;
         grid.axes.iter().for_each(|&axis| self.loops[axis] = Scope::Closed);
@@ -224,6 +228,9 @@ impl Verifier<'_> {
             Stmt::For { axis, carried, body } => {
                 let at = &kernel.axes[*axis].location;
                 let (inits, currents): (Vec<_>, Vec<_>) = carried.iter().map(|one| (one.init, one.current)).unzip();
+                ensure(carried.is_empty() || !kernel.axes[*axis].parallel, at, || {
+                    "a parallel loop carries tiles".to_owned()
+                })?;
                 self.open(*axis, at)?;
                 self.flow(&inits, &currents, at)?;
                 self.flow(&inits, &stmt.results(), at)?;

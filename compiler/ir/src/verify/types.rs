@@ -2,8 +2,8 @@
 
 use super::{Verdict, ensure};
 use crate::{
-    Access, Axes, BinaryOp, Const, Coord, DType, Diagnostic, Kernel, Location, Op, StoreKind, TensorId, UnaryOp, Value,
-    ValueData,
+    Access, Axes, BinaryOp, Combiner, Const, Coord, DType, Diagnostic, Kernel, Location, Op, StoreKind, TensorId,
+    UnaryOp, Value, ValueData,
 };
 
 pub(super) fn spell(kernel: &Kernel, dtype: DType, axes: &Axes) -> String {
@@ -36,7 +36,22 @@ fn operands(kernel: &Kernel, data: &ValueData) -> Result<(), String> {
         require(op.identity(dtype(value)).is_some(), || format!("`{}` cannot fold", op.name()))?;
         takes(op.name(), value, binary_takes(op, dtype(value)))
     };
+    if matches!(data.op, Op::Unary(..) | Op::Binary(..) | Op::Reduce { .. } | Op::Scan { .. }) {
+        data.op.operands().into_iter().try_for_each(|a| takes("arithmetic", a, dtype(a).fp8().is_none()))?;
+    }
     match data.op {
+        Op::Combine { ref combiner, ref operands, ref axes, scan } => {
+            let members = combiner.members();
+            let fits = operands.iter().map(|&operand| dtype(operand)).eq(combiner.inputs().skip(members));
+            require(fits && members > 0, || "a combiner does not take the types of its operands".to_owned())?;
+            let (shape, none) = (&kernel.values[operands[0]].axes, &Axes::new());
+            let mut shapes = operands.iter().map(|&operand| &kernel.values[operand].axes).enumerate();
+            require(shapes.all(|(place, own)| own == if place < members { shape } else { none }), || {
+                "a combiner takes tiles of one shape, and then scalars".to_owned()
+            })?;
+            require(!scan || axes.len() == 1, || "a scan runs along one axis".to_owned())?;
+            has("a combiner", operands[0], axes).and(steps(combiner))
+        }
         Op::Scalar(_) | Op::Index(_) | Op::Start(_) | Op::End(_) | Op::Argument | Op::Broadcast(..) | Op::Cast(_) => {
             Ok(())
         }
@@ -88,6 +103,28 @@ fn operands(kernel: &Kernel, data: &ValueData) -> Result<(), String> {
             has("gather", value, &[axis].into())
         }
     }
+}
+
+/// Checks a combiner's code as the values of a kernel of its own.
+fn steps(combiner: &Combiner) -> Result<(), String> {
+    let mut slots = Kernel::default();
+    combiner.identity.iter().try_for_each(|&member| canonical(member))?;
+    combiner.inputs().for_each(|dtype| _ = slots.add(dtype, Op::Argument, Location::default()));
+    for (dtype, op) in &combiner.steps {
+        let is_known = op.operands().into_iter().all(|slot| slots.values.is_valid(slot));
+        require(is_known && (op.is_arithmetic() || matches!(op, Op::Const(_))), || {
+            "a combiner holds only constants, and arithmetic on what comes before".to_owned()
+        })?;
+        let step = slots.add(*dtype, op.clone(), Location::default());
+        value(&slots, &slots.values[step])?;
+    }
+    require(slots.values.values().all(|slot| slot.dtype.fp8().is_none()), || {
+        "a combiner cannot hold an 8-bit float; `cast` before or after it".to_owned()
+    })?;
+    let given = combiner.results.iter().map(|&slot| slots.values.get(slot).map(|data| data.dtype));
+    require(given.eq(combiner.identity.iter().map(|member| Some(member.dtype))), || {
+        "a combiner does not give the types that it takes".to_owned()
+    })
 }
 
 fn canonical(constant: Const) -> Result<(), String> {

@@ -50,7 +50,7 @@ fn may_roll_badly(kernel: &Kernel, stmt: &Stmt) -> bool {
     let Stmt::Let(value) = stmt else { return !stmt.blocks().is_empty() };
     let data = &kernel.values[*value];
     match data.op {
-        Op::Dot { .. } | Op::Scan { .. } | Op::Gather { .. } => true,
+        Op::Dot { .. } | Op::Scan { .. } | Op::Combine { .. } | Op::Gather { .. } => true,
         Op::Reduce { .. } => data.axes.iter().any(|&axis| kernel.axes[axis].kind == AxisKind::Whole),
         _ => false,
     }
@@ -74,7 +74,7 @@ fn cost(kernel: &Kernel, block: &Block, depth: usize) -> usize {
     let of = |stmt: &Stmt| match stmt {
         Stmt::Let(value) => match kernel.values[*value].op {
             Op::Dot { .. } => depth + 1,
-            Op::Reduce { .. } => depth.saturating_sub(1),
+            ref op if op.reduced().is_some() => depth.saturating_sub(1),
             _ => 0,
         },
         Stmt::For { body, .. } => cost(kernel, body, depth + 1),

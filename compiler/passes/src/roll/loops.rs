@@ -1,7 +1,8 @@
 //! One loop over the spans of a long axis, for a group of sinks.
 
 use tilekiln_ir::{
-    Axes, Axis, AxisData, AxisKind, BinaryOp, Block, Carried, Const, Coord, Exit, ExitKind, Kernel, Op, Stmt, Value,
+    Axes, Axis, AxisData, AxisKind, BinaryOp, Block, Carried, Combiner, Const, Coord, DType, Exit, ExitKind, Kernel,
+    Op, Stmt, Value,
 };
 
 use super::order::Places;
@@ -87,8 +88,43 @@ impl Loop<'_> {
                 let part = self.body.add(dtype, Op::Reduce { op: combine, value: terms, axes: [axis].into() });
                 self.next.push(self.body.add(dtype, Op::Binary(combine, total, part)));
             }
+            Op::Combine { combiner, operands, axes, scan } if axes.contains(&self.span) => {
+                self.combine(value, &combiner, &operands, &axes, scan)
+            }
             _ => self.copies.insert(value, self.body.add(dtype, op)),
         }
+    }
+
+    /// A user's fold carries every member. A scan's function need not commute, so its total is its last prefix.
+    fn combine(&mut self, value: Value, combiner: &Combiner, operands: &[Value], axes: &Axes, scan: bool) {
+        let shape = &self.body.kernel.values[operands[0]].axes - axes;
+        let (mut totals, mut parts) = (Vec::new(), Vec::new());
+        for (member, &identity) in combiner.identity.iter().enumerate() {
+            let result = if member == 0 && !scan { value } else { self.body.argument(identity.dtype, shape.clone()) };
+            totals.push(self.carry(result, None, identity, &shape));
+            let (part, operands) = combiner.part(member, operands);
+            let op = Op::Combine { combiner: part.into(), operands, axes: axes.clone(), scan };
+            parts.push(self.body.add(identity.dtype, op));
+        }
+        let apply = |body: &mut Builder, later: &[Value]| {
+            let results = combiner.apply([&totals, later, &operands[totals.len()..]], |op, dtype, operands| {
+                let mut op = op.clone();
+                op.operands_mut().into_iter().zip(operands).for_each(|(slot, operand)| *slot = operand.1);
+                body.add(dtype, op)
+            });
+            let shape = body.kernel.values[later[0]].axes.clone();
+            results.into_iter().map(|result| body.broadcast(result, &shape)).collect::<Vec<_>>()
+        };
+        if scan {
+            self.copies.insert(value, apply(&mut self.body, &parts)[0]);
+            let (end, one) =
+                (self.body.add(DType::I64, Op::End(self.span)), self.body.constant(Const::int(DType::I64, 1)));
+            let index = self.body.binary(BinaryOp::Sub, end, one);
+            for part in &mut parts {
+                *part = self.body.add_like(*part, Op::Gather { value: *part, axis: self.span, index });
+            }
+        }
+        self.next.extend(apply(&mut self.body, &parts));
     }
 
     /// Adds an accumulator that starts at `init`, else at `identity`, and ends as `result`. Returns its current value.

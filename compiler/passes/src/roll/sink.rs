@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use tilekiln_ir::{Axis, Diagnostic, Kernel, Op, Stmt, Value};
+use tilekiln_ir::{Axis, Diagnostic, Kernel, Stmt, Value};
 
 use super::{describe, is_long, long_axes};
 use crate::uses::{cone, crossed_axes, has, inputs, load, stmt_axes};
@@ -56,6 +56,6 @@ pub(super) fn needed_whole(kernel: &Kernel, sink: &Stmt, axis: Axis) -> HashSet<
 fn blocking_scan(kernel: &Kernel, sink: &Stmt, axis: Axis) -> Option<Value> {
     streamed(kernel, [sink], axis).into_iter().find(|&tile| {
         let data = &kernel.values[tile];
-        matches!(data.op, Op::Scan { axis: along, .. } if along == axis) && long_axes(kernel, &data.axes).len() > 1
+        data.op.scanned() == Some(axis) && long_axes(kernel, &data.axes).len() > 1
     })
 }

@@ -1,6 +1,6 @@
 //! Statements, loops and branches.
 
-use tilekiln_ir::{self as ir, Axis, Block, Carried, ExitKind, Op, Range, Value};
+use tilekiln_ir::{self as ir, Axis, Block, Carried, Combiner, ExitKind, Op, Range, Value};
 
 use super::nest::Point;
 use super::{Lowering, Span};
@@ -68,8 +68,8 @@ impl Lowering<'_> {
     fn define(&mut self, value: Value) {
         let data = &self.kernel.values[value];
         match &data.op {
-            Op::Reduce { op, value: operand, axes } => self.reduce(value, *op, *operand, axes),
-            Op::Scan { op, value: operand, axis } => self.scan(value, *op, *operand, *axis),
+            Op::Reduce { op, .. } | Op::Scan { op, .. } => self.fold(value, &Combiner::of(*op, data.dtype)),
+            Op::Combine { combiner, .. } => self.fold(value, combiner),
             Op::Dot { lhs, rhs, axes, acc, .. } => self.dot(value, [*lhs, *rhs], axes, *acc),
             _ if spread(self.kernel, &data.axes).is_empty() => {
                 let reg = self.compute(value, &mut Point::default());

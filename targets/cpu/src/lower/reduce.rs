@@ -1,74 +1,166 @@
-//! Reductions and scans.
+//! Reductions and scans, of one tile by an operation or of several by a user's function.
 
-use tilekiln_ir::{Axes, Axis, BinaryOp, Const, DType, Value};
+use tilekiln_ir::{Axes, Axis, BinaryOp, Combiner, Const, DType, Op, Value};
 
 use super::nest::{Ending, Point, Sweep};
 use super::{Lowering, arithmetic};
 use crate::vector::{Binary, Expr, Reg, Type};
 
+/// A register for each member of a tuple.
+type Tuple = Vec<Reg>;
+
+/// A function, with what it folds.
+struct Fold<'a> {
+    combiner: &'a Combiner,
+    members: &'a [Value],
+    scalars: Vec<Reg>,
+}
+
+impl Fold<'_> {
+    /// For registers that a caller has filled itself.
+    fn bare(combiner: &Combiner) -> Fold<'_> {
+        Fold { combiner, members: &[], scalars: Vec::new() }
+    }
+}
+
 impl Lowering<'_> {
+    /// Computes a reduction or a scan whose function is `combiner`.
+    pub(super) fn fold(&mut self, result: Value, combiner: &Combiner) {
+        let op = &self.kernel.values[result].op;
+        let operands = op.operands();
+        let (members, scalars) = operands.split_at(combiner.members());
+        let fold = Fold { combiner, members, scalars: scalars.iter().map(|&scalar| self.scalar(scalar)).collect() };
+        match op.scanned() {
+            Some(axis) => self.scan(result, &fold, axis),
+            None => self.reduce(result, &fold, &op.named_axes()),
+        }
+    }
+
     /// A variable that starts at the identity of `op`.
     pub(super) fn accumulator(&mut self, op: BinaryOp, dtype: DType, vector: bool) -> Reg {
-        let identity = arithmetic::constant(&mut self.b, op.identity(dtype).unwrap_or(Const::zero(dtype)));
+        self.starting_at(op.identity(dtype).unwrap_or(Const::zero(dtype)), vector)
+    }
+
+    /// Reads accumulators and combines them in a tree.
+    pub(super) fn combine(&mut self, op: BinaryOp, dtype: DType, accumulators: &[Reg]) -> Reg {
+        let tuples: Vec<Tuple> = accumulators.iter().map(|&accumulator| vec![accumulator]).collect();
+        self.tree(&Fold::bare(&Combiner::of(op, dtype)), &tuples)[0]
+    }
+
+    /// Combines the lanes of a vector.
+    pub(super) fn fold_lanes(&mut self, op: BinaryOp, dtype: DType, vector: Reg) -> Reg {
+        self.across_lanes(&Fold::bare(&Combiner::of(op, dtype)), vec![vector])
+    }
+
+    fn starting_at(&mut self, identity: Const, vector: bool) -> Reg {
+        let identity = arithmetic::constant(&mut self.b, identity);
         let identity = if vector { self.b.splat(identity) } else { identity };
         self.b.copy(identity)
     }
 
-    /// Combines the lanes of a vector. Each round pairs lanes half a vector apart, and leaves the pairs side by side.
-    pub(super) fn fold_lanes(&mut self, op: BinaryOp, dtype: DType, vector: Reg) -> Reg {
-        if dtype == DType::Bool {
-            let bits = arithmetic::to_bits(&mut self.b, dtype, vector);
-            let folded = self.fold_lanes(op, DType::I32, bits);
-            return arithmetic::from_bits(&mut self.b, dtype, folded);
-        }
-        let folded = (0..self.b.rung.lanes.ilog2()).fold(vector, |vector, _| {
-            let [low, high] = [Binary::ZipLow, Binary::ZipHigh].map(|zip| self.b.binary(zip, vector, vector));
-            arithmetic::binary(&mut self.b, op, dtype, low, high)
-        });
-        self.b.pure(Type::scalar(self.b.ty(folded).lane), Expr::First(folded))
+    fn accumulators(&mut self, fold: &Fold, vector: bool) -> Tuple {
+        fold.combiner.identity.iter().map(|&identity| self.starting_at(identity, vector)).collect()
     }
 
-    /// Adds the operand at each point to that point's accumulator, and stores the tiles that ride along.
-    fn absorb(&mut self, op: BinaryOp, operand: Value, accumulators: &[Reg], points: &mut [Point], masked: bool) {
-        let (dtype, riders) = (self.kernel.values[operand].dtype, self.riding.clone());
-        let terms = self.eval_all(operand, points, Self::eval);
-        for ((&accumulator, point), term) in accumulators.iter().zip(points).zip(terms) {
-            let old = self.b.copy(accumulator);
-            let mut new = arithmetic::binary(&mut self.b, op, dtype, old, term);
-            if let Some(live) = self.live(point).filter(|_| masked) {
-                new = self.b.select(live, new, old);
+    fn copies(&mut self, variables: &[Reg]) -> Tuple {
+        variables.iter().map(|&variable| self.b.copy(variable)).collect()
+    }
+
+    /// The function of two tuples. Each result is a vector if the earlier member is.
+    fn apply(&mut self, fold: &Fold, earlier: &[Reg], later: &[Reg]) -> Tuple {
+        let results = fold
+            .combiner
+            .apply([earlier, later, &fold.scalars], |op, dtype, operands| self.pointwise(op, dtype, operands));
+        let widened = |(result, &old)| if self.b.ty(old).vector { self.b.splat(result) } else { result };
+        results.into_iter().zip(earlier).map(widened).collect()
+    }
+
+    fn tree(&mut self, fold: &Fold, accumulators: &[Tuple]) -> Tuple {
+        if let [only] = accumulators {
+            return self.copies(only);
+        }
+        let halves = accumulators.split_at(accumulators.len() / 2);
+        let (first, second) = (self.tree(fold, halves.0), self.tree(fold, halves.1));
+        self.apply(fold, &first, &second)
+    }
+
+    /// The first member of the fold of the lanes. Each round pairs lanes half a vector apart, and leaves the pairs side
+    /// by side.
+    fn across_lanes(&mut self, fold: &Fold, mut vectors: Tuple) -> Reg {
+        let dtypes = || fold.combiner.identity.iter().map(|member| member.dtype);
+        for _ in 0..self.b.rung.lanes.ilog2() {
+            let [low, high] = [Binary::ZipLow, Binary::ZipHigh].map(|zip| {
+                let zipped =
+                    |(&vector, dtype)| self.moved(dtype, vector, |this, lanes| this.b.binary(zip, lanes, lanes));
+                vectors.iter().zip(dtypes()).map(zipped).collect::<Tuple>()
+            });
+            vectors = self.apply(fold, &low, &high);
+        }
+        self.moved(fold.combiner.identity[0].dtype, vectors[0], |this, lanes| {
+            this.b.pure(Type::scalar(this.b.ty(lanes).lane), Expr::First(lanes))
+        })
+    }
+
+    /// What `shuffle` makes of a vector. A mask cannot be shuffled, so bools go as integers.
+    fn moved(&mut self, dtype: DType, vector: Reg, shuffle: impl FnOnce(&mut Self, Reg) -> Reg) -> Reg {
+        if dtype != DType::Bool {
+            return shuffle(self, vector);
+        }
+        let bits = arithmetic::to_bits(&mut self.b, dtype, vector);
+        let bits = shuffle(self, bits);
+        arithmetic::from_bits(&mut self.b, dtype, bits)
+    }
+
+    /// Adds the members at each point to that point's accumulators, and stores the tiles that ride along.
+    fn absorb(&mut self, fold: &Fold, accumulators: &[Tuple], points: &mut [Point], masked: bool) {
+        let riders = self.riding.clone();
+        let terms: Vec<Vec<Reg>> =
+            fold.members.iter().map(|&member| self.eval_all(member, points, Self::eval)).collect();
+        for (number, (accumulators, point)) in accumulators.iter().zip(points).enumerate() {
+            let (old, term) = (self.copies(accumulators), terms.iter().map(|member| member[number]).collect::<Tuple>());
+            let (new, live) = (self.apply(fold, &old, &term), self.live(point).filter(|_| masked));
+            for ((&accumulator, old), new) in accumulators.iter().zip(old).zip(new) {
+                let new = live.map_or(new, |live| self.b.select(live, new, old));
+                self.b.assign(accumulator, new);
             }
-            self.b.assign(accumulator, new);
             let regs: Vec<Reg> = riders.iter().map(|&rider| self.eval(rider, point)).collect();
             riders.iter().zip(regs).for_each(|(&rider, reg)| self.write(rider, point, reg));
         }
     }
 
-    pub(super) fn reduce(&mut self, result: Value, op: BinaryOp, operand: Value, reduced: &Axes) {
-        let (dtype, kept) = (self.kernel.values[result].dtype, &self.kernel.values[result].axes);
+    /// The axis of the lanes, if each step of the function has a vector form.
+    fn lanes_of(&self, fold: &Fold, result: Value, axes: &Axes) -> Option<Axis> {
+        let steps = &fold.combiner.steps;
+        let narrow = fold.combiner.inputs().chain(steps.iter().map(|step| step.0)).all(|dtype| dtype.bytes() < 8);
+        let calls = steps.iter().any(|(dtype, op)| matches!(op, Op::Binary(BinaryOp::Rem, ..)) && dtype.is_float());
+        self.lanes_for(result, axes).filter(|_| narrow && !calls)
+    }
+
+    fn reduce(&mut self, result: Value, fold: &Fold, reduced: &Axes) {
+        let kept = &self.kernel.values[result].axes;
         self.riding = self.plan.storage.riders.get(&result).cloned().unwrap_or_default();
-        let lanes = self.lanes_for(result, &(kept | reduced));
-        let sweep = self.sweep_for(&[operand], lanes, false);
+        let lanes = self.lanes_of(fold, result, &(kept | reduced));
+        let sweep = self.sweep_for(fold.members, lanes, false);
         match lanes.filter(|axis| reduced.contains(axis)) {
             Some(axis) => self.each(kept, &Point::default(), &mut |this, point| {
-                let sums: Vec<Reg> = (0..sweep.unroll).map(|_| this.accumulator(op, dtype, true)).collect();
+                let sums: Vec<Tuple> = (0..sweep.unroll).map(|_| this.accumulators(fold, true)).collect();
                 this.each(&(reduced - &Axes::from([axis])), &point, &mut |this, point| {
                     this.sweep(lanes, Sweep { ending: Ending::Masked, ..sweep }, &point, &mut |this, mut points| {
-                        this.absorb(op, operand, &sums, &mut points, true);
+                        this.absorb(fold, &sums, &mut points, true);
                     });
                 });
-                let total = this.combine(op, dtype, &sums);
-                let total = this.fold_lanes(op, dtype, total);
+                let total = this.tree(fold, &sums);
+                let total = this.across_lanes(fold, total);
                 this.write(result, &point, total);
             }),
             None => self.nest(kept, lanes, sweep, &mut |this, points| {
-                let sums: Vec<Reg> = points.iter().map(|_| this.accumulator(op, dtype, lanes.is_some())).collect();
+                let sums: Vec<Tuple> = points.iter().map(|_| this.accumulators(fold, lanes.is_some())).collect();
                 this.each(reduced, &Point::default(), &mut |this, inner| {
                     let mut points: Vec<Point> = points.iter().map(|point| point.join(&inner)).collect();
-                    this.absorb(op, operand, &sums, &mut points, false);
+                    this.absorb(fold, &sums, &mut points, false);
                 });
-                for (point, &sum) in points.iter().zip(&sums) {
-                    let total = this.b.copy(sum);
+                for (point, sums) in points.iter().zip(&sums) {
+                    let total = this.b.copy(sums[0]);
                     this.write(result, point, total);
                 }
             }),
@@ -76,26 +168,16 @@ impl Lowering<'_> {
         self.riding.clear();
     }
 
-    /// Reads accumulators and combines them in a tree.
-    pub(super) fn combine(&mut self, op: BinaryOp, dtype: DType, accumulators: &[Reg]) -> Reg {
-        if let [only] = accumulators {
-            return self.b.copy(*only);
-        }
-        let halves = accumulators.split_at(accumulators.len() / 2);
-        let (first, second) = (self.combine(op, dtype, halves.0), self.combine(op, dtype, halves.1));
-        arithmetic::binary(&mut self.b, op, dtype, first, second)
-    }
-
-    pub(super) fn scan(&mut self, result: Value, op: BinaryOp, operand: Value, axis: Axis) {
-        let data = &self.kernel.values[result];
-        let lanes = self.lanes_for(result, &data.axes).filter(|&lanes| lanes != axis);
-        let sweep = Sweep { unroll: 1, ..self.sweep_for(&[operand], lanes, false) };
-        self.nest(&(&data.axes - &Axes::from([axis])), lanes, sweep, &mut |this, points| {
-            let running = this.accumulator(op, data.dtype, lanes.is_some());
+    fn scan(&mut self, result: Value, fold: &Fold, axis: Axis) {
+        let axes = &self.kernel.values[result].axes;
+        let lanes = self.lanes_of(fold, result, axes).filter(|&lanes| lanes != axis);
+        let sweep = Sweep { unroll: 1, ..self.sweep_for(fold.members, lanes, false) };
+        self.nest(&(axes - &Axes::from([axis])), lanes, sweep, &mut |this, points| {
+            let running = [this.accumulators(fold, lanes.is_some())];
             this.each(&Axes::from([axis]), &points[0], &mut |this, point| {
                 let mut points = [point];
-                this.absorb(op, operand, &[running], &mut points, false);
-                let total = this.b.copy(running);
+                this.absorb(fold, &running, &mut points, false);
+                let total = this.b.copy(running[0][0]);
                 this.write(result, &points[0], total);
             });
         });

@@ -73,41 +73,36 @@ impl<'a> Lowering<'a> {
                 self.b.binary(Binary::Add, span.start, span.extent)
             }
             Op::Broadcast(inner, _) | Op::Mask { value: inner, .. } => self.eval(inner, point),
-            Op::Unary(op, a) => {
-                let reg = self.eval(a, point);
-                arithmetic::unary(&mut self.b, op, dtype_of(a), reg)
-            }
-            Op::Binary(op, a, b) => {
-                let [x, y] = [a, b].map(|operand| self.eval(operand, point));
-                arithmetic::binary(&mut self.b, op, dtype, x, y)
-            }
-            Op::Compare(op, a, b) => {
-                let [x, y] = [a, b].map(|operand| self.eval(operand, point));
-                arithmetic::compare(&mut self.b, op, dtype_of(a), x, y)
-            }
-            Op::Select(a, b, c) => {
-                let [condition, x, y] = [a, b, c].map(|operand| self.eval(operand, point));
-                self.b.select(condition, x, y)
-            }
-            Op::MulAdd(a, b, c) => {
-                let operands = [a, b, c].map(|operand| self.eval(operand, point));
-                arithmetic::mul_add(&mut self.b, dtype, operands)
-            }
-            Op::Cast(a) => {
-                let reg = self.eval(a, point);
-                arithmetic::cast(&mut self.b, dtype_of(a), dtype, reg)
-            }
-            Op::Bitcast(a) => {
-                let reg = self.eval(a, point);
-                let mut bits = arithmetic::to_bits(&mut self.b, dtype_of(a), reg);
-                if dtype_of(a) == DType::I16 {
-                    bits = self.b.with(Binary::And, bits, 0xffff);
-                }
-                arithmetic::from_bits(&mut self.b, dtype, bits)
-            }
             Op::Load { tensor, ref index, fill } => self.load(value, tensor, index, fill, point),
             Op::Gather { value: source, axis, index } => self.gather(value, source, axis, index, point),
-            Op::Argument | Op::Reduce { .. } | Op::Scan { .. } | Op::Dot { .. } => self.read(value, point),
+            ref op if op.is_arithmetic() => {
+                let operands = op.operands().into_iter().map(|operand| (dtype_of(operand), self.eval(operand, point)));
+                let operands: Vec<_> = operands.collect();
+                self.pointwise(op, dtype, &operands)
+            }
+            _ => self.read(value, point),
+        }
+    }
+
+    /// A constant, or arithmetic on `operands`, each with its type.
+    pub(super) fn pointwise(&mut self, op: &Op, dtype: DType, operands: &[(DType, Reg)]) -> Reg {
+        let b = &mut self.b;
+        match (op, operands) {
+            (&Op::Const(constant), _) => arithmetic::constant(b, constant),
+            (&Op::Unary(op, _), &[(from, x)]) => arithmetic::unary(b, op, from, x),
+            (&Op::Binary(op, ..), &[(_, x), (_, y)]) => arithmetic::binary(b, op, dtype, x, y),
+            (&Op::Compare(op, ..), &[(from, x), (_, y)]) => arithmetic::compare(b, op, from, x, y),
+            (Op::Select(..), &[(_, condition), (_, x), (_, y)]) => b.select(condition, x, y),
+            (Op::MulAdd(..), &[(_, x), (_, y), (_, z)]) => arithmetic::mul_add(b, dtype, [x, y, z]),
+            (Op::Cast(_), &[(from, x)]) => arithmetic::cast(b, from, dtype, x),
+            (Op::Bitcast(_), &[(from, x)]) => {
+                let mut bits = arithmetic::to_bits(b, from, x);
+                if from == DType::I16 {
+                    bits = b.with(Binary::And, bits, 0xffff);
+                }
+                arithmetic::from_bits(b, dtype, bits)
+            }
+            _ => unreachable!("{op:?} is not pointwise"),
         }
     }
 

@@ -15,6 +15,7 @@ pub fn cycles(kernel: &Kernel, value: Value) -> u32 {
         Op::Unary(Exp | Exp2 | Log | Log2 | Sin | Cos | Tanh | Erf | Sigmoid, _) => 14,
         Op::Binary(BinaryOp::Pow | BinaryOp::Rem, ..) | Op::Gather { .. } => 30,
         Op::Load { index, .. } if !data.axes.is_empty() && Roles::contiguous(kernel, index).is_empty() => 16,
+        Op::Combine { combiner, .. } => combiner.steps.len() as u32,
         _ => 1,
     }
 }
@@ -23,7 +24,9 @@ pub fn cycles(kernel: &Kernel, value: Value) -> u32 {
 pub fn domain(kernel: &Kernel, stmt: &Stmt) -> Axes {
     match stmt {
         Stmt::Let(value) => match &kernel.values[*value].op {
-            Op::Reduce { axes, .. } | Op::Dot { axes, .. } => axes | &kernel.values[*value].axes,
+            Op::Reduce { axes, .. } | Op::Dot { axes, .. } | Op::Combine { axes, .. } => {
+                axes | &kernel.values[*value].axes
+            }
             _ => kernel.values[*value].axes.clone(),
         },
         Stmt::Store { index, value, .. } => &kernel.index_shape(index) | &kernel.values[*value].axes,

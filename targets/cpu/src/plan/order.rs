@@ -110,8 +110,10 @@ impl Model<'_> {
         };
         match &self.kernel.values[value].op {
             Op::Load { index, .. } => access(index),
-            Op::Reduce { axes, .. } if axes.contains(&axis) => per_lane + folding,
-            Op::Scan { axis: along, .. } if *along == axis => 1.0,
+            op if op.reduced().is_some_and(|axes| axes.contains(&axis)) => {
+                f64::from(cycles(self.kernel, value)) * (per_lane + folding)
+            }
+            op if op.scanned() == Some(axis) => cycles(self.kernel, value).into(),
             Op::Dot { axes, .. } if axes.contains(&axis) => 1.15 * per_lane + folding,
             // On a batch axis, no operand is reused from a register.
             Op::Dot { lhs, rhs, .. } if [lhs, rhs].iter().all(|&&f| self.kernel.values[f].axes.contains(&axis)) => {

@@ -83,7 +83,7 @@ impl Storage {
 
 /// Whether a value is computed by loops of its own, or by control flow.
 fn always_stored(op: &Op) -> bool {
-    matches!(op, Op::Argument | Op::Reduce { .. } | Op::Scan { .. } | Op::Dot { .. })
+    matches!(op, Op::Argument | Op::Reduce { .. } | Op::Scan { .. } | Op::Combine { .. } | Op::Dot { .. })
 }
 
 impl<'a> Decider<'a> {

@@ -8,6 +8,7 @@ mod dot;
 mod global;
 mod math;
 mod reduce;
+mod scan;
 mod shared;
 mod stream;
 mod tile;
@@ -20,7 +21,7 @@ use rustc_hash::FxHashMap;
 use shared::Staged;
 use tile::Tile;
 use tilekiln_bundle::{Guard, Word};
-use tilekiln_ir::{Axis, Coord, Grid, Kernel, Op, Size, Stmt, TensorId, Value};
+use tilekiln_ir::{Axis, Combiner, Coord, Grid, Kernel, Op, Size, Stmt, TensorId, Value};
 
 use crate::layout::{Bit, Layout, bits_of};
 use crate::plan::{How, Plan};
@@ -170,8 +171,10 @@ impl Lowering<'_> {
                 self.reduce(tile, *op, axes).arranged(bits)
             }
             Op::Scan { op, value, axis } => {
-                let regs = self.operand(*value, layout, bits);
-                self.scan(Tile { dtype: data.dtype, layout: layout.clone(), bits: bits.to_vec(), regs }, *op, *axis)
+                self.combine(&Combiner::of(*op, data.dtype), &[*value], &[*axis].into(), true, layout).arranged(bits)
+            }
+            Op::Combine { combiner, operands, axes, scan } => {
+                self.combine(combiner, operands, axes, *scan, &self.plan.natural(operands[0])).arranged(bits)
             }
             Op::Dot { .. } => self.dot(value, layout, bits),
             Op::Gather { value, axis, index } => self.gather(*value, *axis, *index, layout, bits),

@@ -1,10 +1,10 @@
-//! Reductions and scans, one bit at a time. A bit in registers costs nothing to cross, one in lanes a shuffle, and any
+//! Reductions, one bit at a time. A bit in registers costs nothing to cross, one in lanes a shuffle, and any
 //! other a conversion that brings it into registers.
 
-use tilekiln_ir::{Axes, Axis, BinaryOp, DType};
+use tilekiln_ir::{Axes, BinaryOp, DType};
 
 use super::{Lowering, Tile};
-use crate::layout::{Bit, LANE_BITS, bits_of};
+use crate::layout::{Bit, LANE_BITS};
 use crate::simt::{Inst, Op, Reg, Type, Width};
 
 /// How many bits one trip through shared memory reduces. Each doubles the partial results that a thread reads.
@@ -56,43 +56,8 @@ impl Lowering<'_> {
         Tile { bits: kept, regs, ..tile }
     }
 
-    /// The inclusive prefixes. After each bit, `total` holds the fold of every block of the bits so far.
-    pub(super) fn scan(&mut self, tile: Tile, op: BinaryOp, axis: Axis) -> Vec<Reg> {
-        let (mut prefixes, mut total) = (tile.regs.clone(), tile.clone());
-        for bit in bits_of(self.kernel, [&axis]) {
-            let (halves, in_upper) = match tile.layout.position(bit) {
-                None => {
-                    let regs = vec![self.b.bool(false), self.b.bool(true)];
-                    (total.halves(bit), Tile { bits: vec![bit], regs, ..tile.clone() }.arranged(&tile.bits))
-                }
-                Some(position) => {
-                    let own = self.b.with(Op::And, self.thread, 1 << position);
-                    let upper = self.b.resize(own, false, Width::Bool);
-                    (self.halves_across(&total, bit, upper), vec![upper; prefixes.len()])
-                }
-            };
-            for ((prefix, before), upper) in prefixes.iter_mut().zip(halves[0].arranged(&tile.bits)).zip(in_upper) {
-                let longer = self.b.binary(op, tile.dtype, before, *prefix);
-                *prefix = self.b.select(upper, longer, *prefix);
-            }
-            total = self.merge(op, halves);
-        }
-        prefixes
-    }
-
-    /// The parts in which a bit of the threads is clear, and set. This thread's is the second if `upper`.
-    fn halves_across(&mut self, tile: &Tile, bit: Bit, upper: Reg) -> [Tile; 2] {
-        let Some(other) = self.shuffle(tile, bit) else {
-            return self.convert(tile, &tile.layout.keep(|own| own != bit)).halves(bit);
-        };
-        [(&other, tile), (tile, &other)].map(|(a, b)| Tile {
-            regs: a.regs.iter().zip(&b.regs).map(|(&a, &b)| self.b.select(upper, a, b)).collect(),
-            ..other.clone()
-        })
-    }
-
     /// The part of the lane that differs in `bit`, in the layout that lacks the bit; nothing if no shuffle reaches it.
-    fn shuffle(&mut self, tile: &Tile, bit: Bit) -> Option<Tile> {
+    pub(super) fn shuffle(&mut self, tile: &Tile, bit: Bit) -> Option<Tile> {
         let position = tile.layout.position(bit).filter(|&position| self.b.target.warps && position < LANE_BITS)?;
         let shuffled = tile.regs.iter().map(|&reg| {
             self.b.map_words(reg, |b, from| {

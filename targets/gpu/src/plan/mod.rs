@@ -170,6 +170,7 @@ impl<'a> Plan<'a> {
                 None
             }
             Op::Reduce { value, .. } | Op::Scan { value, .. } => Some(self.natural(*value).project(&data.axes)),
+            Op::Combine { operands, .. } => Some(self.natural(operands[0]).project(&data.axes)),
             Op::Dot { .. } => self.choose_method(value),
             Op::Gather { .. } => None,
             op => {
@@ -254,6 +255,10 @@ impl<'a> Plan<'a> {
         for layout in &sources {
             match &data.op {
                 Op::Reduce { value, .. } => self.need(*value, &self.natural(*value), How::Direct, depth),
+                Op::Combine { operands, .. } => {
+                    let layout = self.natural(operands[0]);
+                    operands.iter().for_each(|&operand| self.need(operand, &layout, How::Direct, depth));
+                }
                 Op::Dot { lhs, rhs, acc, .. } => {
                     let (how, layouts) = self.methods[&value].reads(layout);
                     self.need(*lhs, &layouts[0], how, depth);

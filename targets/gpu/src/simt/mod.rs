@@ -51,6 +51,7 @@ impl Type {
     /// The type in which elements of `dtype` are computed.
     pub fn of(dtype: DType) -> Type {
         match dtype {
+            DType::F8E4M3 | DType::F8E5M2 => unreachable!("8-bit floats have become bytes"),
             DType::Bool => Type::Bool,
             DType::I8 | DType::I16 | DType::I32 => Type::I32,
             DType::U8 | DType::U16 | DType::U32 => Type::U32,

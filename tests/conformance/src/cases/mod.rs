@@ -9,13 +9,17 @@ macro_rules! cases {
     (@case $name:ident $case:expr) => { $case };
 }
 
+mod combiners;
 mod constants;
 mod control;
 mod five;
 mod folds;
+mod fp8;
 mod memory;
 mod models;
 mod operations;
+mod printing;
+mod ranges;
 mod spellings;
 mod truth;
 
@@ -32,6 +36,10 @@ pub fn all() -> Vec<(String, Case)> {
         ("operations", operations::CASES),
         ("constants", constants::CASES),
         ("folds", folds::CASES),
+        ("combiners", combiners::CASES),
+        ("fp8", fp8::CASES),
+        ("ranges", ranges::CASES),
+        ("printing", printing::CASES),
         ("memory", memory::CASES),
         ("control", control::CASES),
     ];

@@ -1,10 +1,14 @@
 //! The kernels of the cases. The build script compiles this module too.
 
+pub mod combiners;
 pub mod constants;
 pub mod control;
 pub mod five;
 pub mod folds;
+pub mod fp8;
 pub mod memory;
 pub mod models;
 pub mod operations;
+pub mod printing;
+pub mod ranges;
 pub mod spellings;

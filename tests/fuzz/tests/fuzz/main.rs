@@ -128,11 +128,11 @@ fn shrinking_leaves_little_but_the_fault() {
 
 #[test]
 fn the_generator_makes_every_operation_type_and_statement() {
-    let text: String = (0..400).map(|seed| Case::generate(seed).kernel.to_string_without_locations()).collect();
+    let text: String = (0..1000).map(|seed| Case::generate(seed).kernel.to_string_without_locations()).collect();
     let words: std::collections::BTreeSet<&str> =
         text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').collect();
     let others = "const scalar size index start end broadcast select mul_add cast bitcast load reduce scan dot plus gather \
-                  store scatter atomic for carry if assert break continue span each whole tile temp";
+                  store scatter atomic for carry if assert break continue span each whole tile temp reduce_with scan_with parallel";
     let missing: Vec<&str> = (tilekiln_ir::UnaryOp::ALL.iter().map(|op| op.name()))
         .chain(tilekiln_ir::BinaryOp::ALL.iter().map(|op| op.name()))
         .chain(tilekiln_ir::CompareOp::ALL.iter().map(|op| op.name()))

@@ -22,6 +22,7 @@ macro_rules! on_each_device {
     };
 }
 
+mod debugging;
 mod plans;
 
 on_each_device!(views odd_bytes empty_tensors temps shared_temps assertions wrong_shapes wrong_memory);
@@ -176,6 +177,7 @@ fn the_reference_device_takes_each_cut_in_turn_unless_one_is_named() -> Result<(
             assert_eq!((y.to_vec()?, device.last_launch().unwrap().variant), (vec![8 * scale; 4], variant));
         }
     }
-    check(Device::by_name("reference:2").map(drop), "`2` is not a cut of reference: expected 3, 1 or whole");
+    let expect = "`2` is not an option of reference: expected `nan`, `collisions`, or one cut of 3, 1 or whole";
+    check(Device::by_name("reference:2").map(drop), expect);
     Ok(())
 }

@@ -1,0 +1,28 @@
+//! Grids over ranges that the kernel computes.
+
+use tilekiln::kernel::*;
+
+/// The product of the rows and columns that `ends` names. The rest of `c` keeps its values.
+#[kernel]
+pub fn part_of_a_product(
+    a: &Tensor<f32, M, K>,
+    b: &Tensor<f32, K, N>,
+    ends: &Tensor<i32, 3>,
+    c: &mut Tensor<f32, M, N>,
+) {
+    for (m, n) in grid((ends.load(0)..ends.load(1), 0..ends.load(2))) {
+        c.store((m, n), dot(a.load((m, K)), b.load((K, n)), K));
+    }
+}
+
+/// Adds 1 to the first `length` elements of each row but the second, and counts those elements.
+#[kernel]
+pub fn bump(length: i32, x: &mut Tensor<i32, R, C>, count: &mut Tensor<i32, 1>) {
+    for (r, c) in grid((each(R), 0..length)) {
+        if r.index() == 1 {
+            continue;
+        }
+        x.store((r, c), x.load((r, c)) + 1);
+        count.atomic_add(0, full(c, 1).sum(c));
+    }
+}

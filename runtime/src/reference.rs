@@ -8,7 +8,7 @@ use std::slice;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tilekiln_ir::interpreter::{self, Bytes, Cut, View, Watch};
-use tilekiln_ir::{Access, Kernel};
+use tilekiln_ir::{Access, Const, Diagnostic, Kernel};
 
 use crate::cpu::{Block, LINE};
 use crate::device::{Backend, Storage};
@@ -24,7 +24,11 @@ pub(crate) struct Reference {
     watch: Watch,
     /// The position in [`CUTS`] of the one cut to use, if the name gave one.
     fixed: Option<usize>,
+    pub executor: Option<Box<Executor>>,
 }
+
+/// What a test may put in the place of [`interpreter::run`].
+pub(crate) type Executor = dyn Fn(&Kernel, &[i64], Vec<View<'_>>, &[Const]) -> Result<(), Diagnostic> + Send + Sync;
 
 /// An instance as this device keeps it.
 pub(crate) struct Parsed {
@@ -47,7 +51,7 @@ impl Reference {
                 }
             }
         }
-        Ok(Reference { watch, fixed })
+        Ok(Reference { watch, fixed, executor: None })
     }
 }
 
@@ -57,7 +61,7 @@ impl Parsed {
         Ok(Parsed { kernel, launches: AtomicUsize::new(0) })
     }
 
-    fn run(&self, call: &Call<'_>, cut: Cut, watch: Watch) -> Result<()> {
+    fn run(&self, call: &Call<'_>, cut: Cut, device: &Reference) -> Result<()> {
         let interface = &call.instance.data.interface;
         let views = interface.tensors.iter().filter_map(|(id, tensor)| {
             let operand = call.operand(id)?;
@@ -73,7 +77,11 @@ impl Parsed {
             Some(View { bytes, offset: 0, strides: operand.layout.strides().iter().map(|&s| s as usize).collect() })
         });
         let scalars: Vec<_> = interface.scalars.keys().map(|id| call.scalar(id)).collect();
-        interpreter::run_watching(&self.kernel, call.dims, views.collect(), &scalars, cut, watch).map_err(|fault| {
+        let outcome = match &device.executor {
+            Some(executor) => executor(&self.kernel, call.dims, views.collect(), &scalars),
+            None => interpreter::run_watching(&self.kernel, call.dims, views.collect(), &scalars, cut, device.watch),
+        };
+        outcome.map_err(|fault| {
             // Only what happens in a kernel's body has a line.
             if fault.location.line == 0 { error!(Invalid, "{}", fault.message) } else { error!(Assertion, "{fault}") }
         })
@@ -104,7 +112,7 @@ impl Backend for Reference {
             temp_bytes = temp_bytes.saturating_add(temp.shape.iter().try_fold(temp.dtype.bytes().into(), grow)?);
         }
         if !call.preload {
-            parsed.run(call, cut, self.watch)?;
+            parsed.run(call, cut, self)?;
         }
         let (kernel, grids) = (instance.kernel, parsed.kernel.grids.len());
         Ok(Launch { kernel, instance: &instance.label, arch: "interpreter", variant, grids, temp_bytes })

@@ -74,7 +74,7 @@ class Kit(unittest.TestCase):
         text, _, outcomes = self.check(arguments, 1, TILEKILN_SIM_LOSE_AT_LAUNCH="2", TILEKILN_SIM_CAPABILITY="7.5")
         self.assert_outcome(outcomes[f"cuda:sm_75::{LAUNCHES}"], "failed", "is lost")
         self.assert_outcome(outcomes[f"cuda:sm_80::{LAUNCHES}"], "not run", "sm_80 needs 8.0")
-        for item in f"cuda:sm_75::{NO_LAUNCH}", f"wgpu::{LAUNCHES}", f"cpu:x86-64-v2::{LAUNCHES}":
+        for item in f"cuda:sm_75::{NO_LAUNCH}", f"wgpu:core::{LAUNCHES}", f"cpu:x86-64-v2::{LAUNCHES}":
             self.assert_outcome(outcomes[item], "passed")
         self.assertIn(f"FAILED in conformance: cuda:sm_75::{LAUNCHES}", text)
 

@@ -54,6 +54,17 @@ pub(super) fn by_name(name: &str) -> Result<Device> {
     }
 }
 
+#[cfg(feature = "reference")]
+impl Device {
+    /// For tests: a `reference` device whose launches `executor` carries out. This may change in any release.
+    #[doc(hidden)]
+    pub fn with_executor(name: &str, executor: Box<crate::reference::Executor>) -> Result<Device> {
+        let mut reference = crate::reference::Reference::open(None)?;
+        reference.executor = Some(executor);
+        Ok(new(name.into(), Box::new(reference)))
+    }
+}
+
 fn split(name: &str) -> (&str, Option<&str>) {
     name.split_once(':').map_or((name, None), |(first, rest)| (first, Some(rest)))
 }

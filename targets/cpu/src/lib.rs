@@ -54,6 +54,27 @@ pub fn rungs(triple: &str) -> &'static [Arch] {
 
 /// Compiles a fused instance for one rung. Its symbols start with `symbol_prefix`, which is an identifier.
 pub fn compile(fused: &Kernel, arch: Arch, symbol_prefix: &str, toolchain: &Toolchain) -> Result<Compiled, Diagnostic> {
+    compile_with(fused, arch, None, symbol_prefix, toolchain)
+}
+
+/// For tests: x86-64-v4's code for a processor of x86-64-v3. `intrinsics` is Rust that defines those of AVX-512.
+#[doc(hidden)]
+pub fn compile_v4_for_v3(
+    fused: &Kernel,
+    intrinsics: &str,
+    symbol_prefix: &str,
+    toolchain: &Toolchain,
+) -> Result<Compiled, Diagnostic> {
+    compile_with(fused, Arch::X86V4, Some(intrinsics), symbol_prefix, toolchain)
+}
+
+fn compile_with(
+    fused: &Kernel,
+    arch: Arch,
+    intrinsics: Option<&str>,
+    symbol_prefix: &str,
+    toolchain: &Toolchain,
+) -> Result<Compiled, Diagnostic> {
     let place = fused.grids.first().map_or_else(Location::default, |grid| grid.location.clone());
     let refuse = |message: String| Diagnostic::new(&place, message);
     let rung = Rung::of(arch).ok_or_else(|| refuse(format!("{arch} is not a CPU")))?;
@@ -84,7 +105,8 @@ pub fn compile(fused: &Kernel, arch: Arch, symbol_prefix: &str, toolchain: &Tool
         });
     }
     let object = if rung.wide {
-        print::rustc::compile(&print::wide::print(&functions, rung), arch, symbol_prefix, toolchain)
+        let processor = if intrinsics.is_some() { Arch::X86V3 } else { arch };
+        print::rustc::compile(&print::wide::print(&functions, rung, intrinsics), processor, symbol_prefix, toolchain)
     } else {
         let object = print::cranelift::compile(&functions, arch, &toolchain.triple);
         object.map_err(|error| format!("Cranelift refused the {arch} code: {error}"))

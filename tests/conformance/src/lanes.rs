@@ -1,4 +1,4 @@
-//! The devices that the cases run on, and what a case knows of its own.
+//! What a case knows of the lane that it runs on.
 
 use std::cell::Cell;
 
@@ -8,26 +8,6 @@ use crate::Outcome;
 use crate::array::{Array, Placement};
 use crate::number::Number;
 use crate::value::Value;
-
-/// The lanes that need no particular processor. Software drivers stand in for absent GPUs.
-pub const PORTABLE: [&str; 6] = ["reference:1", "reference:3", "reference:whole", "wgpu", "cuda:sm_75", "cuda:sm_80"];
-
-/// The portable lanes, and each CPU rung that this processor has.
-pub fn on_this_machine() -> Vec<&'static str> {
-    let mut lanes = PORTABLE.to_vec();
-    #[cfg(target_arch = "x86_64")]
-    {
-        use std::is_x86_feature_detected as has;
-        let v3 = has!("avx2") && has!("fma") && has!("f16c");
-        let v4 = v3 && has!("avx512f") && has!("avx512bw") && has!("avx512cd") && has!("avx512dq") && has!("avx512vl");
-        lanes.extend(
-            [Some("cpu:x86-64-v2"), v3.then_some("cpu:x86-64-v3"), v4.then_some("cpu:x86-64-v4")].iter().flatten(),
-        );
-    }
-    #[cfg(target_arch = "aarch64")]
-    lanes.push("cpu:aarch64");
-    lanes
-}
 
 /// One case on one lane. It makes the case's arrays, each between guard elements.
 pub struct Run {
@@ -45,7 +25,7 @@ impl Run {
 
     /// Whether float arithmetic has only the accuracy that WGSL promises.
     pub fn is_wgsl(&self) -> bool {
-        self.device.name() == "wgpu"
+        self.device.name().starts_with("wgpu")
     }
 
     /// Runs `case` with every array in each placement but the dense one, and then with the placements mixed.

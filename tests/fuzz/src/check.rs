@@ -1,18 +1,19 @@
 //! Compiles a case for a lane, runs it, and compares it with the interpreter.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
 use tilekiln::{Device, ErrorKind};
-use tilekiln_bundle::{Artifact, CpuEntry, DeviceKind};
+use tilekiln_bundle::{Arch, Artifact, CpuEntry, DeviceKind};
 use tilekiln_cpu::Toolchain;
+use tilekiln_emulator::{Arguments, Emulator, Machine, output};
 use tilekiln_generator::Run;
-use tilekiln_ir::interpreter::{Cut, Sample};
+use tilekiln_ir::interpreter::{Bytes, Cut, Sample, View};
 use tilekiln_ir::{Diagnostic, Kernel};
 
-use crate::emulated::{COMPILER, Emulator};
 use crate::launch::Program;
 use crate::views::Placement;
 use crate::{Case, Lane, Verdict};
@@ -20,16 +21,6 @@ use crate::{Case, Lane, Verdict};
 /// Parts of the errors for the limits that `docs/semantics.md` states. Any other refusal is a failure.
 const LIMITS: &[&str] =
     &["which may be too long for one tile", "bytes of shared memory", "bytes of scratch", "has no 64-bit"];
-
-/// What a program prints, if it succeeds.
-pub fn output(command: &mut Command) -> Result<Vec<u8>, String> {
-    let name = command.get_program().display().to_string();
-    let output = command.output().map_err(|error| format!("cannot run {name}: {error}"))?;
-    if !output.status.success() {
-        return Err(format!("{name} ended with {}: {}", output.status, String::from_utf8_lossy(&output.stderr)));
-    }
-    Ok(output.stdout)
-}
 
 /// One launch, with what the interpreter makes of it. That is nothing if an assertion fails.
 struct Expectation {
@@ -108,19 +99,19 @@ impl Prepared {
 pub struct Checker {
     folder: PathBuf,
     devices: BTreeMap<String, Device>,
-    emulator: Option<Emulator>,
+    emulators: BTreeMap<&'static str, Emulator>,
     libraries: u64,
 }
 
 impl Checker {
     /// It keeps its files in `folder`.
     pub fn new(folder: PathBuf) -> Checker {
-        Checker { folder, devices: BTreeMap::new(), emulator: None, libraries: 0 }
+        Checker { folder, devices: BTreeMap::new(), emulators: BTreeMap::new(), libraries: 0 }
     }
 
     pub fn check(&mut self, lane: Lane, prepared: &Prepared) -> Result<(), Verdict> {
-        if lane == Lane::Emulated {
-            return self.emulate(prepared);
+        if let Lane::Emulated(machine) = lane {
+            return self.emulate(machine, prepared);
         }
         let (arch, interface) = (lane.arch(), &prepared.case.kernel.interface);
         let name = format!("{}:{arch}", arch.device());
@@ -129,7 +120,7 @@ impl Checker {
             self.devices.insert(name.clone(), device);
         }
         let program = if arch.device() == DeviceKind::Cpu {
-            let (artifacts, path) = self.link(lane, &prepared.fused, "x86_64-unknown-linux-gnu", "cc")?;
+            let (artifacts, path) = self.link(arch, &prepared.fused)?;
             // SAFETY: the library holds only the kernel's functions, and runs nothing as it loads.
             let library =
                 unsafe { libloading::Library::new(&path) }.map_err(|error| Verdict::Failed(format!("{error:?}")))?;
@@ -155,35 +146,37 @@ impl Checker {
         })
     }
 
-    fn emulate(&mut self, prepared: &Prepared) -> Result<(), Verdict> {
-        if self.emulator.is_none() {
-            self.emulator = Some(Emulator::start(&self.folder).map_err(Verdict::Absent)?);
+    fn emulate(&mut self, machine: Machine, prepared: &Prepared) -> Result<(), Verdict> {
+        if !self.emulators.contains_key(machine.name()) {
+            let emulator = Emulator::start(machine, self.folder.join(machine.arch().name()));
+            self.emulators.insert(machine.name(), emulator.map_err(Verdict::Absent)?);
         }
-        let (artifacts, library) = self.link(Lane::Emulated, &prepared.fused, "aarch64-unknown-linux-gnu", COMPILER)?;
-        let emulator = self.emulator.as_ref().expect("it has been started");
-        let verdict = prepared.compare(|expected, blocks| {
-            Ok(emulator.launch(&library, &artifacts, &expected.inputs, &expected.placements, blocks)? == 0)
-        });
-        _ = fs::remove_file(library);
-        verdict
+        let (emulator, interface) = (&self.emulators[machine.name()], &prepared.case.kernel.interface);
+        let (library, turns) = (emulator.compile(&prepared.fused).map_err(refusal)?, Cell::new(0));
+        prepared.compare(|Expectation { placements, inputs, .. }, blocks| {
+            let views = placements.iter().zip(blocks);
+            let views = views.map(|(at, block)| View {
+                bytes: Bytes::Write(block),
+                offset: at.offset(),
+                strides: at.strides(),
+            });
+            let arguments =
+                Arguments { interface, dims: &inputs.dims, views: views.collect(), scalars: &inputs.scalars };
+            Ok(emulator.launch(&library, arguments, turns.replace(turns.get() + 1))?.is_none())
+        })
     }
 
-    /// Compiles for a CPU, and makes a shared library. A loader knows libraries by their paths, so each has its own.
-    fn link(
-        &mut self,
-        lane: Lane,
-        fused: &Kernel,
-        triple: &str,
-        linker: &str,
-    ) -> Result<(Vec<Artifact>, PathBuf), Verdict> {
-        let toolchain = Toolchain { rustc: "rustc".into(), triple: triple.into(), folder: self.folder.clone() };
-        let compiled = tilekiln_cpu::compile(fused, lane.arch(), "case", &toolchain).map_err(refusal)?;
+    /// Compiles for this CPU, and makes a shared library. A loader knows libraries by their paths, so each has its own.
+    fn link(&mut self, arch: Arch, fused: &Kernel) -> Result<(Vec<Artifact>, PathBuf), Verdict> {
+        let triple = "x86_64-unknown-linux-gnu".into();
+        let toolchain = Toolchain { rustc: "rustc".into(), triple, folder: self.folder.clone() };
+        let compiled = tilekiln_cpu::compile(fused, arch, "case", &toolchain).map_err(refusal)?;
         self.libraries += 1;
         let (object, library) = (self.folder.join("case.o"), self.folder.join(format!("case{}.so", self.libraries)));
         fs::write(&object, &compiled.object).map_err(|error| Verdict::Absent(error.to_string()))?;
-        let mut command = Command::new(linker);
+        let mut command = Command::new("cc");
         command.args(["-shared", "-nostartfiles", "-Wl,-z,defs", "-o"]).args([&library, &object]).arg("-lm");
-        output(&mut command).map_err(Verdict::Failed)?;
+        output(&mut command, &[]).map_err(Verdict::Failed)?;
         Ok((compiled.artifacts, library))
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use tilekiln_bundle::Arch;
+use tilekiln_emulator::Machine;
 
 use crate::{Case, Verdict};
 
@@ -11,8 +12,8 @@ use crate::{Case, Verdict};
 pub enum Lane {
     /// Through the runtime: on this CPU, the simulator's driver, or lavapipe.
     Device(Arch),
-    /// The aarch64 rung under qemu.
-    Emulated,
+    /// A CPU rung that this processor need not have.
+    Emulated(Machine),
     /// A WGSL rung's schedule printed as PTX. The simulator sees a missing barrier, which lavapipe hides.
     WgslAsPtx(Arch),
 }
@@ -21,7 +22,10 @@ impl Lane {
     /// Every lane.
     pub fn all() -> Vec<Lane> {
         let devices = Arch::ALL.iter().rev().filter(|&&arch| arch != Arch::Aarch64).map(|&arch| Lane::Device(arch));
-        devices.chain([Lane::Emulated]).chain([Arch::WgslCore, Arch::WgslSubgroups].map(Lane::WgslAsPtx)).collect()
+        devices
+            .chain(Machine::ALL.map(Lane::Emulated))
+            .chain([Arch::WgslCore, Arch::WgslSubgroups].map(Lane::WgslAsPtx))
+            .collect()
     }
 
     /// The lane that prints as `name`.
@@ -37,7 +41,7 @@ impl Lane {
     pub(crate) fn arch(self) -> Arch {
         match self {
             Lane::Device(arch) => arch,
-            Lane::Emulated => Arch::Aarch64,
+            Lane::Emulated(machine) => machine.arch(),
             Lane::WgslAsPtx(_) => Arch::Sm75,
         }
     }
@@ -49,6 +53,7 @@ impl fmt::Display for Lane {
             Lane::WgslAsPtx(Arch::WgslCore) => f.pad("wgsl-as-ptx"),
             Lane::WgslAsPtx(rung) => f.pad(&format!("{rung}-as-ptx")),
             Lane::Device(Arch::WgslCore) => f.pad("wgsl"),
+            Lane::Emulated(Machine::Pairs) => f.pad("x86-64-v4-as-pairs"),
             lane => f.pad(lane.arch().name()),
         }
     }

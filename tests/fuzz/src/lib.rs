@@ -5,7 +5,6 @@
 
 mod case;
 mod check;
-mod emulated;
 mod fenced;
 mod lane;
 mod launch;

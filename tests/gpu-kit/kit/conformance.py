@@ -14,6 +14,7 @@ from kit.batch import Limits, Outcome
 
 CPU_RUNGS = ("cpu:x86-64-v4", "cpu:x86-64-v3", "cpu:x86-64-v2")
 CUDA_LANES = tuple(f"cuda:{rung}" for rung in machine.RUNGS)
+WGSL_LANES = ("wgpu:subgroups", "wgpu:core")
 TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
 
 # The cases that share a process, and so its start of the driver.
@@ -26,7 +27,8 @@ class Suite:
     def __init__(self, run: machine.Run, limits: Limits) -> None:
         self.run, self.limits, self.program = run, limits, machine.program("conformance")
         # Several processes run at once, and each would otherwise take every core.
-        self.environment = {"TILEKILN_THREADS": os.environ.get("TILEKILN_THREADS", "4"), **machine.environment()}
+        threads = os.environ.get("TILEKILN_THREADS", "4")
+        self.environment = {"TILEKILN_THREADS": threads, "TILEKILN_SUBGROUPS": "any", **machine.environment()}
         listed = subprocess.check_output(
             [self.program, "--list"], env=os.environ | self.environment, text=True, timeout=20
         )
@@ -34,7 +36,7 @@ class Suite:
 
     def cases(self, lane: str) -> list[str]:
         """The lane's selected cases, even if this machine lacks the lane."""
-        first = CUDA_LANES[0]
+        first = lane if any(name.startswith(f"{lane}::") for name in self.names) else CUDA_LANES[0]
         return self.run.select([lane + name[len(first) :] for name in self.names if name.startswith(f"{first}::")])
 
     def worker(self, wrapper: Sequence[str] = ()) -> batch.Worker:
@@ -89,7 +91,7 @@ class Suite:
 def plain(run: machine.Run, limits: Limits) -> list[Outcome]:
     suite = Suite(run, limits)
     worker = suite.worker()
-    return suite.on_lanes([*CUDA_LANES, "wgpu", *CPU_RUNGS], lambda cases: batch.run(worker, cases, limits))
+    return suite.on_lanes([*CUDA_LANES, *WGSL_LANES, *CPU_RUNGS], lambda cases: batch.run(worker, cases, limits))
 
 
 def sanitized(run: machine.Run, limits: Limits) -> list[Outcome]:

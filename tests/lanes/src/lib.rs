@@ -1,4 +1,6 @@
-//! Whether a test run must use every lane, as `tests/run` asks with `TILEKILN_LANES=all`.
+//! Whether a test run must use every lane, as `tests/run` asks with `TILEKILN_LANES=all`, and whether it did.
+
+pub mod parity;
 
 use std::io::Write;
 
@@ -20,6 +22,11 @@ pub fn required() -> bool {
 /// If every lane must run.
 pub fn not_run(what: &str, reason: &str) {
     assert!(!required(), "{what} cannot start: {reason}");
+    say_not_run(what, reason);
+}
+
+/// The same for what no run requires, because another lane stands in for it.
+pub fn say_not_run(what: &str, reason: &str) {
     writeln!(std::io::stderr(), "NOT RUN: {what}: {reason}").expect("stderr is open");
 }
 

@@ -121,7 +121,7 @@ impl<'a, 'm> Machine<'a, 'm> {
     pub fn shape(&self, axes: impl IntoIterator<Item = Axis>, lanes: impl Fn(Span) -> usize) -> Outcome<Shape> {
         let shape = axes.into_iter().map(|axis| Ok((axis, lanes(self.span(axis)?)))).collect::<Outcome<Shape>>()?;
         if count(&shape) > LARGEST_TILE {
-            let message = format!("a tile of {} elements is too large for the interpreter", count(&shape));
+            let message = format!("a tile of {} elements is over the interpreter's limit of 2^28", count(&shape));
             return Err(Diagnostic::new(&self.kernel.axes[shape[0].0].location, message));
         }
         Ok(shape)

@@ -2,6 +2,7 @@
 
 mod eval;
 mod interpreter;
+mod limits;
 mod rules;
 mod text;
 mod verify;

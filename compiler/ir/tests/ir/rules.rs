@@ -142,6 +142,17 @@ fn accesses_are_equal_or_disjoint() {
 }
 
 #[test]
+fn a_grid_cannot_read_its_stores_in_another_layout() {
+    let body = "%m = index m; %n = index n; %row = mul %m, 64; %t = add %row, %n; store t[m, n] = %t
+                %y = load t[n, m]; store y[m, n] = %y";
+    let text = format!(
+        "kernel k(t: &mut i32[64, 64], y: &mut i32[64, 64]) {{ grid m = span(64), n = span(64) {{ {body} }} }}"
+    );
+    let error = check_rules(&Kernel::parse(&text).unwrap()).unwrap_err();
+    assert!(error.message.starts_with("this load from `t` races with"), "{error}");
+}
+
+#[test]
 fn limits_are_named() {
     check(
         "",

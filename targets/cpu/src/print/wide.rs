@@ -10,7 +10,8 @@ use tilekiln_ir::CompareOp;
 use crate::rung::Rung;
 use crate::vector::{Address, Binary, Expr, Function, Lane, Memory, Mode, Reg, Stmt, Type, Unary};
 
-pub fn print(functions: &[Function], rung: Rung) -> String {
+/// `intrinsics` is one more prelude, whose definitions hide the real intrinsics.
+pub fn print(functions: &[Function], rung: Rung, intrinsics: Option<&str>) -> String {
     let bits = rung.lanes * 32;
     let own = if bits == 512 { include_str!("x86_64_v4.rs.in") } else { include_str!("x86_64_v3.rs.in") };
     let (mut source, mut imports) = (String::new(), BTreeSet::new());
@@ -23,14 +24,15 @@ pub fn print(functions: &[Function], rung: Rung) -> String {
         imports = printer.imports;
     }
     source.extend(imports);
-    with_helpers(source, [include_str!("x86_64.rs.in"), own]).replace('@', &format!("_mm{bits}"))
+    let spell = |text: &str| text.replace('@', &format!("_mm{bits}"));
+    with_helpers(spell(&source), &spell(&[include_str!("x86_64.rs.in"), own, intrinsics.unwrap_or_default()].concat()))
 }
 
 /// Adds the preludes, without the helpers that nothing calls. rustc would check those too, for every kernel.
-fn with_helpers(mut source: String, preludes: [&str; 2]) -> String {
+fn with_helpers(mut source: String, preludes: &str) -> String {
     const HELPER: &str = "#[inline(always)] unsafe fn ";
     let (mut head, mut helpers) = (String::new(), Vec::<String>::new());
-    for line in preludes.into_iter().flat_map(|prelude| prelude.split_inclusive('\n')) {
+    for line in preludes.split_inclusive('\n') {
         match (line.strip_prefix(HELPER), helpers.last_mut()) {
             (Some(helper), _) => helpers.push(helper.to_owned()),
             (None, Some(helper)) if line.starts_with([' ', '}']) => *helper += line,

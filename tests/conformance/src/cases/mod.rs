@@ -20,6 +20,7 @@ mod models;
 mod operations;
 mod printing;
 mod ranges;
+mod rows;
 mod spellings;
 mod truth;
 
@@ -32,6 +33,7 @@ pub fn all() -> Vec<(String, Case)> {
     let groups = [
         ("five", five::CASES),
         ("spellings", spellings::CASES),
+        ("rows", rows::CASES),
         ("models", models::CASES),
         ("operations", operations::CASES),
         ("constants", constants::CASES),

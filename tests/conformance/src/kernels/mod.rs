@@ -7,8 +7,10 @@ pub mod five;
 pub mod folds;
 pub mod fp8;
 pub mod memory;
+#[rustfmt::skip]
 pub mod models;
 pub mod operations;
 pub mod printing;
 pub mod ranges;
+pub mod rows;
 pub mod spellings;

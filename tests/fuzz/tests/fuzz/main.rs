@@ -5,6 +5,7 @@ mod objects;
 use std::fs;
 use std::path::Path;
 
+use tilekiln_bundle::Arch;
 use tilekiln_fuzz::{Case, Lane, Tally, Verdict, Worker, shrink};
 use tilekiln_generator::Run;
 use tilekiln_ir::{Kernel, Op, Stmt};
@@ -33,6 +34,11 @@ fn check(lane: Lane, cases: impl IntoIterator<Item = (String, Case)>) -> Option<
     let (mut worker, mut tally) = (Worker::new(env!("CARGO_BIN_EXE_tilekiln-fuzz")), Tally::default());
     for (name, case) in cases.into_iter().filter(|(_, case)| lane.takes(case)) {
         match worker.check(lane, &case) {
+            // The lane of pairs stands in for this one.
+            Verdict::Absent(reason) if lane == Lane::Device(Arch::X86V4) && reason.contains("it lacks avx512") => {
+                tilekiln_lanes::say_not_run(&format!("the fuzzer's {lane} lane"), &reason);
+                return None;
+            }
             Verdict::Absent(reason) => {
                 not_run(&format!("the fuzzer's {lane} lane"), &reason);
                 return None;
@@ -71,6 +77,7 @@ lanes! {
     random_kernels_on_x86_64_v2 "x86-64-v2" 0..150;
     random_kernels_on_x86_64_v3 "x86-64-v3" 150..170;
     random_kernels_on_x86_64_v4 "x86-64-v4" 170..190;
+    random_kernels_on_x86_64_v4_as_pairs "x86-64-v4-as-pairs" 1000..1012;
     random_kernels_on_aarch64 "aarch64" 190..230;
     random_kernels_on_sm_75 "sm_75" 230..245;
     random_kernels_on_sm_80 "sm_80" 245..260;
@@ -100,7 +107,7 @@ fn the_fixtures_run_on_aarch64_at_ragged_sizes() {
         let tolerance = if name.ends_with("f16") { 1e-3 } else { 1e-5 };
         (name, Case { kernel, runs, portable: false, tolerance })
     });
-    check(Lane::Emulated, cases).inspect(|tally| assert_eq!(tally.refused, 0));
+    check(Lane::named("aarch64").unwrap(), cases).inspect(|tally| assert_eq!(tally.refused, 0));
 }
 
 #[test]

@@ -1,5 +1,4 @@
-// Runs the grids of one launch from a shared library. It is built for aarch64, which has no Rust here, and runs under
-// qemu. Every number on stdin and stdout is a little-endian u64.
+// Runs the grids of one launch from a shared library. Every number on stdin and stdout is a little-endian u64.
 //
 // In:  the number of blocks, and for each its length and its bytes;
 //      the number of grids, and for each its symbol's length, its symbol, its scratch, its tasks, its number of words,
@@ -15,7 +14,9 @@
 
 typedef uint32_t (*Entry)(const uint64_t *words, uint8_t *scratch, uint64_t first, uint64_t last);
 
-enum { PAGE = 1 << 16 };
+enum { PAGE = 1 << 16, GUARD = 256 };
+
+static const uint8_t ZEROS[GUARD];
 
 static void fail(const char *message) {
     fprintf(stderr, "%s\n", message);
@@ -32,9 +33,9 @@ static uint64_t number(void) {
     return value;
 }
 
-// Memory that ends at a page which cannot be touched.
+// Memory that ends at a page which cannot be touched, and follows a guard of zeros.
 static uint8_t *fenced(uint64_t length) {
-    uint64_t open = (length + PAGE - 1) / PAGE * PAGE;
+    uint64_t open = (GUARD + length + PAGE - 1) / PAGE * PAGE;
     uint8_t *mapping = mmap(NULL, open + PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapping == MAP_FAILED || mprotect(mapping + open, PAGE, PROT_NONE)) fail("out of memory");
     return mapping + open - length;
@@ -71,6 +72,9 @@ int main(int count, char **arguments) {
         if (!status && tasks > 1) status = entry(words, scratch, 0, tasks / 2);
     }
 
+    for (uint64_t block = 1; block <= blocks; block++) {
+        if (memcmp(starts[block] - GUARD, ZEROS, GUARD)) fail("a byte before a tensor has changed");
+    }
     fwrite(&status, sizeof status, 1, stdout);
     for (uint64_t block = 1; block <= blocks; block++) fwrite(starts[block], 1, lengths[block], stdout);
     return fflush(stdout) != 0;

@@ -8,6 +8,8 @@ use syn::{
     Error, Expr, FnArg, GenericArgument, GenericParam, Ident, ItemFn, Pat, PatIdent, PathArguments, Result, Token, Type,
 };
 
+use crate::bodies::Body;
+
 const MAX_INSTANCES: usize = 1024;
 const MAX_PARAMETERS: usize = 128;
 
@@ -21,6 +23,7 @@ pub struct Declaration {
     pub dims: Vec<(Ident, Vec<Option<Expr>>)>,
     pub flags: Vec<(Ident, Vec<Expr>)>,
     pub hints: Vec<(Ident, Expr)>,
+    pub bodies: Vec<Body>,
 }
 
 pub struct Param {
@@ -66,12 +69,20 @@ impl Declaration {
         let function = function(item, "kernel")?;
         check_plain(&function.sig)?;
         let params = function.sig.inputs.iter().map(param).collect::<Result<_>>()?;
-        let mut declaration =
-            Declaration { function, params, types: Vec::new(), dims: Vec::new(), flags: Vec::new(), hints: Vec::new() };
+        let mut declaration = Declaration {
+            function,
+            params,
+            types: Vec::new(),
+            dims: Vec::new(),
+            flags: Vec::new(),
+            hints: Vec::new(),
+            bodies: Vec::new(),
+        };
         let mut listed = Vec::new();
         for option in Punctuated::<Setting, Token![,]>::parse_terminated.parse2(attribute)? {
             match option {
                 Setting::Tile(hints) => declaration.hints.extend(hints),
+                Setting::Body(body) => body.add_to(&mut declaration.bodies)?,
                 Setting::List(name, _) if listed.contains(&name) => {
                     return refuse(&name, format!("`{name}` is listed twice"));
                 }
@@ -260,6 +271,7 @@ fn extent(argument: GenericArgument) -> Result<Extent> {
 enum Setting {
     List(Ident, TokenStream),
     Tile(Vec<(Ident, Expr)>),
+    Body(Body),
 }
 
 impl Parse for Setting {
@@ -269,6 +281,10 @@ impl Parse for Setting {
         if name == "tile" && input.peek(syn::token::Paren) {
             syn::parenthesized!(content in input);
             return Ok(Setting::Tile(content.parse_terminated(hint, Token![,])?.into_iter().collect()));
+        }
+        if name == "body" && input.peek(syn::token::Paren) {
+            syn::parenthesized!(content in input);
+            return Ok(Setting::Body(content.parse()?));
         }
         if input.parse::<Option<Token![=]>>()?.is_none() || !input.peek(syn::token::Bracket) {
             return refuse(&name, format!("expected a list, as in `{name} = [a, b]`, or `tile(m = 128)`"));

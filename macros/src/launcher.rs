@@ -13,7 +13,7 @@ use syn::spanned::Spanned;
 use syn::{Ident, TypeParamBound, WherePredicate, parse_quote};
 
 use crate::declaration::{Declaration, Extent, Kind};
-use crate::rewrite;
+use crate::{bodies, rewrite};
 
 /// The launcher, and for a generic kernel the module that holds its `Instance` trait.
 pub fn expand(mut declaration: Declaration, source: &str) -> TokenStream {
@@ -80,7 +80,7 @@ pub fn expand(mut declaration: Declaration, source: &str) -> TokenStream {
     }
 }
 
-/// Binds the dimensions and the parameters.
+/// Binds the dimensions and the parameters, then leaves for another body if one is picked.
 fn prologue(declaration: &Declaration) -> TokenStream {
     let name = &declaration.function.sig.ident;
     let (label, call) = (name.unraw().to_string(), Ident::new("__call", name.span()));
@@ -113,6 +113,7 @@ fn prologue(declaration: &Declaration) -> TokenStream {
             Kind::Flag => quote_spanned!(span=> let #pattern = #call.flag();),
         });
     }
+    prologue.extend(bodies::dispatch(declaration, &call));
     prologue
 }
 

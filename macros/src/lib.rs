@@ -2,6 +2,7 @@
 //!
 //! Their output names `::tilekiln::__private`, which is the runtime in a program and the compiler in its build.rs.
 
+mod bodies;
 mod declaration;
 mod launcher;
 mod rewrite;
@@ -17,6 +18,9 @@ use quote::quote;
 /// On the host, the function becomes a launcher that returns `tilekiln::Result<()>`. In another kernel, a call to it
 /// inlines its grids. The attribute lists instances, and may fix tile sizes:
 /// `#[kernel(T = [f32, f16], D = [64, 128, _], causal = [false, true], tile(m = 128))]`.
+///
+/// `body(f, variant = "name")` and `body(f, on = "cuda")` name another kernel of the same signature, whose body stands in
+/// for this one's when a launch asks for that variant, or on that device or rung.
 #[proc_macro_attribute]
 pub fn kernel(attribute: TokenStream, item: TokenStream) -> TokenStream {
     let source = format!("{attribute} {item}");

@@ -29,7 +29,7 @@ mod webgpu;
 pub use device::Device;
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
-pub use launch::Launch;
+pub use launch::{Explanation, Launch, explain, with_variant};
 pub use plan::Plan;
 pub use tensor::{AsView, AsViewMut, Tensor, View, ViewMut};
 pub use tilekiln_ir::{Element, f8e4m3, f8e5m2};

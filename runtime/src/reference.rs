@@ -103,11 +103,12 @@ impl Backend for Reference {
 
     fn launch(&self, call: &Call<'_>, _: &mut Temps) -> Result<Launch> {
         let instance = call.instance;
-        let parsed = instance.parsed.get_or_init(|| Parsed::new(&instance.data.ir)).as_ref().map_err(Clone::clone)?;
+        let (number, body, revision, ir) = call.source();
+        let parsed = instance.parsed[number].get_or_init(|| Parsed::new(ir)).as_ref().map_err(Clone::clone)?;
         let turn = || parsed.launches.fetch_add(usize::from(!call.preload), Ordering::Relaxed) % CUTS.len();
         let (cut, _, variant) = CUTS[self.fixed.unwrap_or_else(turn)];
         let mut temp_bytes = 0u64;
-        for temp in instance.data.interface.tensors.values().filter(|tensor| tensor.access == Access::Temp) {
+        for temp in parsed.kernel.interface.tensors.values().filter(|tensor| tensor.access == Access::Temp) {
             let grow = |bytes: u64, size| call.size(size).map(|extent| bytes.saturating_mul(extent.max(0) as u64));
             temp_bytes = temp_bytes.saturating_add(temp.shape.iter().try_fold(temp.dtype.bytes().into(), grow)?);
         }
@@ -115,6 +116,16 @@ impl Backend for Reference {
             parsed.run(call, cut, self)?;
         }
         let (kernel, grids) = (instance.kernel, parsed.kernel.grids.len());
-        Ok(Launch { kernel, instance: &instance.label, arch: "interpreter", variant, grids, temp_bytes })
+        Ok(Launch {
+            kernel,
+            instance: &instance.label,
+            arch: "interpreter",
+            variant,
+            body,
+            tiles: "",
+            revision,
+            grids,
+            temp_bytes,
+        })
     }
 }

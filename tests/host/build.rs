@@ -2,6 +2,7 @@
 
 extern crate tilekiln_build as tilekiln;
 mod src {
+    pub mod bodies;
     pub mod kernels;
 }
 

@@ -1,9 +1,10 @@
 //! Runs the kernels that build.rs includes, and checks the IR that they build.
 
 use tilekiln_ir::{Diagnostic, Kernel, Location};
-use tilekiln_lang::{Definition, Instance};
+use tilekiln_lang::{Definition, Instance, Survey, Wish};
 
 use crate::__private::TILEKILN_KERNELS;
+use crate::bodies::{self, CapturedBody};
 use crate::failure::{Failure, catch};
 
 const MAX_DIMENSION: i64 = 1 << 40;
@@ -23,6 +24,7 @@ pub struct CapturedInstance {
     /// "kernel `matmul` with T = f32".
     pub title: String,
     pub kernel: Kernel,
+    pub bodies: Vec<CapturedBody>,
 }
 
 impl Captured {
@@ -65,8 +67,9 @@ fn capture(definition: &'static Definition) -> Result<Captured, Failure> {
         let listed: Vec<_> = choices.iter().map(|(name, value)| format!("{name} = {value}")).collect();
         let with = if listed.is_empty() { String::new() } else { format!(" with {}", listed.join(", ")) };
         let title = format!("kernel `{}`{with}", definition.name);
-        match checked(instance, &location(definition)) {
-            Ok(kernel) => Ok(CapturedInstance { choices, title, kernel }),
+        let capture = |wish: &Wish| checked(instance, wish, &location(definition));
+        match capture(&Wish::default()).and_then(|mut plain| Ok((bodies::discover(&mut plain, capture)?, plain.0))) {
+            Ok((bodies, kernel)) => Ok(CapturedInstance { choices, title, kernel, bodies }),
             Err(diagnostic) => Err(Failure::new(diagnostic, format!("in {title}"))),
         }
     });
@@ -80,7 +83,7 @@ fn choices(instance: &Instance) -> Vec<(String, String)> {
     types.chain(dims).chain(flags).map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
-fn checked(instance: &Instance, location: &Location) -> Result<Kernel, Diagnostic> {
+fn checked(instance: &Instance, wish: &Wish, location: &Location) -> Result<(Kernel, Survey), Diagnostic> {
     if let Some((name, _)) =
         instance.dims.iter().find(|dim| dim.1.is_some_and(|size| !(0..=MAX_DIMENSION).contains(&size)))
     {
@@ -89,10 +92,10 @@ fn checked(instance: &Instance, location: &Location) -> Result<Kernel, Diagnosti
     }
     let run = || {
         let help = "a kernel's Rust runs on the build machine, where both arms of a run-time `if` run";
-        catch(|| tilekiln_lang::capture(instance)).unwrap_or_else(|panic| Err(panic.with_help(help)))
+        catch(|| tilekiln_lang::capture(instance, wish)).unwrap_or_else(|panic| Err(panic.with_help(help)))
     };
-    let kernel = run()?;
-    if kernel != run()? {
+    let (kernel, survey) = run()?;
+    if kernel != run()?.0 {
         let help = "its Rust must not depend on a clock, a counter in a static, or the order of a `HashMap`";
         return Err(
             Diagnostic::new(location, "this kernel builds different code each time that it runs").with_help(help)
@@ -100,5 +103,5 @@ fn checked(instance: &Instance, location: &Location) -> Result<Kernel, Diagnosti
     }
     tilekiln_ir::verify(&kernel)?;
     tilekiln_ir::check_rules(&kernel)?;
-    Ok(kernel)
+    Ok((kernel, survey))
 }

@@ -15,11 +15,13 @@ use crate::places::Places;
 /// Unoptimised passes and code generators have large frames.
 const STACK_BYTES: usize = 64 << 20;
 
-/// An instance, as the targets see it.
+/// One form of an instance, as the targets see it.
 pub struct Unit {
     /// Its IR, with placeholders for locations.
     kernel: Kernel,
     pub places: Places,
+    /// The rungs to compile it for.
+    pub rungs: Vec<Arch>,
     /// A hash of its IR and of whose it is.
     hash: String,
     fused: OnceLock<Kernel>,
@@ -27,10 +29,10 @@ pub struct Unit {
 
 impl Unit {
     /// `owner` tells apart the symbols of kernels that have the same IR.
-    pub fn new(mut kernel: Kernel, owner: &str) -> Unit {
+    pub fn new(mut kernel: Kernel, owner: &str, rungs: Vec<Arch>) -> Unit {
         let places = Places::extract(&mut kernel);
         let hash = format!("{:.32}", blake3::hash(format!("{owner} {kernel:?}").as_bytes()).to_hex());
-        Unit { kernel, places, hash, fused: OnceLock::new() }
+        Unit { kernel, places, rungs, hash, fused: OnceLock::new() }
     }
 
     /// An identifier for this instance on a rung. Profilers show it, so it starts with the kernel's name.
@@ -69,11 +71,11 @@ pub enum Outcome {
 }
 
 /// The outcomes, unit by unit and then rung by rung.
-pub fn run(units: &[Unit], rungs: &[Arch], environment: &Environment) -> Result<Vec<Outcome>, Failure> {
+pub fn run(units: &[&Unit], environment: &Environment) -> Result<Vec<Outcome>, Failure> {
     let cache = Cache::open(environment)?;
     let jobs: Vec<(&Unit, Arch, String)> = units
         .iter()
-        .flat_map(|unit| rungs.iter().map(move |&arch| (unit, arch)))
+        .flat_map(|&unit| unit.rungs.iter().map(move |&arch| (unit, arch)))
         .map(|(unit, arch)| (unit, arch, cache.name(&unit.symbol_prefix(arch))))
         .collect();
     let finish = |(unit, arch, name): &(&Unit, Arch, String)| {

@@ -9,13 +9,19 @@
 //! ```
 
 mod archive;
+mod bodies;
 mod cache;
 mod capture;
 mod cargo;
 mod failure;
+mod forms;
 mod jobs;
 mod package;
+mod packer;
 mod places;
+mod tuning;
+
+use std::path::PathBuf;
 
 pub use half::{bf16, f16};
 use tilekiln_bundle::{Arch, DeviceKind};
@@ -44,6 +50,7 @@ pub fn compile() {
 #[must_use = "a builder does nothing until `compile` is called"]
 pub struct Builder {
     targets: Option<Vec<String>>,
+    tuning: Option<PathBuf>,
 }
 
 impl Builder {
@@ -61,11 +68,20 @@ impl Builder {
         self
     }
 
+    /// Reads a tuning file, whose path starts at the package's folder. Its rows give tile sizes and measured latencies.
+    ///
+    /// A row about code that has since changed is ignored, with a warning.
+    pub fn tuning(mut self, path: impl Into<PathBuf>) -> Builder {
+        self.tuning = Some(path.into());
+        self
+    }
+
     /// Compiles each kernel that build.rs includes. A mistake is printed, and ends the process.
     pub fn compile(self) {
         let outcome = cargo::Environment::read().and_then(|environment| {
             let rungs = self.rungs(&environment.toolchain.triple)?;
-            package::compile(&environment, &rungs)
+            let table = self.tuning.as_deref().map(tuning::Table::read).transpose()?;
+            package::compile(&environment, &rungs, &table.unwrap_or_default())
         });
         if let Err(failure) = outcome {
             eprint!("{failure}");
@@ -78,21 +94,16 @@ impl Builder {
         let cpu = tilekiln_cpu::rungs(triple);
         let mut rungs = [cpu, GPU_RUNGS].concat();
         let Some(targets) = &self.targets else { return Ok(rungs) };
-        let names = |target: &str, arch: Arch| {
-            target == arch.device().to_string() || target == format!("{}:{arch}", arch.device())
-        };
         for target in targets {
-            let Some(arch) = Arch::ALL.iter().find(|&&arch| names(target, arch)) else {
-                let known: Vec<_> = Arch::ALL.iter().map(|arch| format!("{}:{arch}", arch.device())).collect();
-                let help = format!("name `cpu`, `wgpu`, `cuda`, or one of {}", known.join(", "));
-                return Err(failure::Failure::plain(format!("`{target}` is not a target"), help));
+            let Some(arch) = Arch::ALL.iter().find(|&&arch| bodies::is_for(target, arch)) else {
+                return Err(failure::Failure::plain(format!("`{target}` is not a target"), bodies::target_help()));
             };
             if arch.device() != DeviceKind::Cpu && !rungs.contains(arch) {
                 let help = format!("enable the `{}` feature of tilekiln-build", arch.device());
                 return Err(failure::Failure::plain(format!("this compiler was built without `{target}`"), help));
             }
         }
-        rungs.retain(|arch| cpu.last() == Some(arch) || targets.iter().any(|target| names(target, *arch)));
+        rungs.retain(|arch| cpu.last() == Some(arch) || targets.iter().any(|target| bodies::is_for(target, *arch)));
         Ok(rungs)
     }
 }

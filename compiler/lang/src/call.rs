@@ -2,6 +2,7 @@
 
 use tilekiln_ir::{Access, Const, DType, Diagnostic, Element, Kernel, Location, Op, Param, Rule, ScalarData, Size};
 
+use crate::bodies::{self, Body, Survey, Wish};
 use crate::dim::{Dim, IntoDim};
 use crate::recorder::{Handle, Recorder, record, with};
 use crate::tensor::Tensor;
@@ -37,13 +38,16 @@ pub struct Instance {
     pub body: fn(&mut Call<'_>),
 }
 
-/// Runs an instance's body, and returns the IR that it builds. A panic in the user's code passes through.
-pub fn capture(instance: &Instance) -> Result<Kernel, Diagnostic> {
-    record(|| {
-        let mut call = Call { source: Source::Launch(instance), at: Location::default(), next: 0 };
-        (instance.body)(&mut call);
-        call.leave();
-    })
+/// Runs an instance's body, or those that `wish` picks, and returns the IR. A panic in the user's code passes through.
+pub fn capture(instance: &Instance, wish: &Wish) -> Result<(Kernel, Survey), Diagnostic> {
+    let (kernel, survey) = bodies::under(wish, || {
+        record(|| {
+            let mut call = Call::new(Source::Launch(instance), Location::default());
+            (instance.body)(&mut call);
+            call.leave();
+        })
+    });
+    Ok((kernel?, survey))
 }
 
 /// What the capture needs of a kernel's declaration.
@@ -70,7 +74,8 @@ pub struct Call<'a> {
     source: Source<'a>,
     /// Where a mismatch is reported: at the call, or else at the kernel's name.
     at: Location,
-    next: usize,
+    /// For each parameter that has been bound, how it is held if it is a tensor.
+    bound: Vec<Option<Access>>,
 }
 
 #[derive(Clone, Copy)]
@@ -93,9 +98,13 @@ pub const fn tile_size(size: i128) -> u32 {
 }
 
 impl<'a> Call<'a> {
+    fn new(source: Source<'a>, at: Location) -> Call<'a> {
+        Call { source, at, bound: Vec::new() }
+    }
+
     #[track_caller]
     pub(crate) fn inlined(args: &'a [Argument]) -> Call<'a> {
-        Call { source: Source::Inlined(args), at: with(|recorder| recorder.at.clone()), next: 0 }
+        Call::new(Source::Inlined(args), with(|recorder| recorder.at.clone()))
     }
 
     /// Starts the body.
@@ -120,13 +129,20 @@ impl<'a> Call<'a> {
         })
     }
 
+    /// Which of the kernel's other bodies to call in place of its own, once every parameter is bound.
+    #[track_caller]
+    pub fn body(&mut self, offered: &'static [Body]) -> Option<usize> {
+        with(|recorder| bodies::begin(&mut recorder.calls, &recorder.at, offered, &self.bound))
+    }
+
     pub(crate) fn leave(self) {
         with(|recorder| {
             recorder.at = self.at;
+            let replaced = bodies::end(recorder.calls.len());
             let signature = recorder.calls.pop().expect("the body has entered");
-            // A flag can leave an axis out of some instances.
+            // A flag or another body can leave an axis out of some instances.
             let may_vary = match self.source {
-                Source::Launch(instance) => !instance.flags.is_empty(),
+                Source::Launch(instance) => replaced || !instance.flags.is_empty(),
                 Source::Inlined(_) => true,
             };
             if let Some((name, _)) = signature.hints.iter().find(|hint| !may_vary && !recorder.hinted.contains(hint.0))
@@ -186,8 +202,8 @@ impl<'a> Call<'a> {
     }
 
     fn advance(&mut self, recorder: &Recorder) -> (usize, &'static str) {
-        self.next += 1;
-        (self.next - 1, signature(recorder).params[self.next - 1])
+        self.bound.push(None);
+        (self.bound.len() - 1, signature(recorder).params[self.bound.len() - 1])
     }
 
     /// The view that the caller passed, which must have this rank.
@@ -197,6 +213,7 @@ impl<'a> Call<'a> {
         let view = recorder.index(handle);
         let (tensor, dims) = &recorder.views[view];
         if dims.len() != rank {
+            refuse_body(recorder, param, format!("has rank {rank}, not {}", dims.len()));
             let message = format!("{}, but {} has {rank}", recorder.spell_rank(*tensor), origin(recorder, param));
             recorder.refuse(message, "pass a tensor with as many dimensions as the parameter");
         }
@@ -207,15 +224,23 @@ impl<'a> Call<'a> {
     fn bind_tensor(&mut self, dtype: DType, access: Access, dims: &[Dim]) -> Handle {
         with(|recorder| {
             let (number, name) = self.advance(recorder);
+            self.bound[number] = Some(access);
             let Source::Inlined(args) = self.source else {
                 let tensor = recorder.add_tensor(name, dtype, dims, access);
                 recorder.kernel.interface.params.push(Param::Tensor(tensor));
                 return recorder.add_view(tensor, dims.to_vec());
             };
             let view = self.view(recorder, args, number, dims.len());
+            if bodies::replaced(&recorder.calls, number).is_some_and(|(_, held)| held != Some(access)) {
+                refuse_body(recorder, number, "is `&`, not `&mut`".into());
+            }
             let (tensor, passed) = recorder.views[view].clone();
             for (position, (&passed, &declared)) in passed.iter().zip(dims).enumerate() {
                 let (actual, expected) = (recorder.size(passed), recorder.size(declared));
+                if actual != expected {
+                    let [has, wanted] = [&expected, &actual].map(|size| recorder.kernel.interface.spell(size));
+                    refuse_body(recorder, number, format!("has {has} as dimension {position}, not {wanted}"));
+                }
                 match (actual.as_const(), expected.as_const()) {
                     _ if actual == expected => {}
                     (Some(actual), Some(expected)) => recorder.refuse(
@@ -259,6 +284,15 @@ impl<'a> Call<'a> {
 
 fn signature(recorder: &Recorder) -> &'static Signature {
     recorder.calls.last().expect("the body has entered")
+}
+
+/// Ends the capture if the innermost kernel stands in for another, whose parameter differs as described.
+fn refuse_body(recorder: &Recorder, param: usize, difference: String) {
+    if let Some((kernel, _)) = bodies::replaced(&recorder.calls, param) {
+        let Signature { name, params, .. } = signature(recorder);
+        let message = format!("`{name}` cannot be a body of `{kernel}`: its `{}` {difference}", params[param]);
+        recorder.refuse(message, "a body has the same parameters as its kernel, in the same order");
+    }
 }
 
 fn origin(recorder: &Recorder, param: usize) -> String {

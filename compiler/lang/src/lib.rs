@@ -3,6 +3,7 @@
 //! `#[kernel]` rewrites a function so that running it, in build.rs, *captures* its IR. rustc resolves names, generics
 //! and traits; shapes are values that are checked as the capture goes. The first mistake unwinds to [`capture`].
 
+mod bodies;
 mod bound;
 mod branch;
 mod call;
@@ -26,7 +27,9 @@ mod tensor;
 mod tile;
 mod variables;
 
+pub use bodies::{Body, Survey, Wish};
 pub use call::{Definition, Instance, capture};
+pub use print::share_log;
 
 /// Everything that a kernel's source uses.
 pub mod kernel {
@@ -51,6 +54,7 @@ pub mod kernel {
 pub mod __private {
     pub use tilekiln_ir::{CompareOp, ExitKind};
 
+    pub use crate::bodies::Body;
     pub use crate::branch::{branch, initializing, same};
     pub use crate::call::{Argument, Call, Definition, Instance, Signature, dim, tile_size};
     pub use crate::carried::jump;

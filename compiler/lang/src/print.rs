@@ -116,12 +116,7 @@ impl fmt::Display for Dim {
 impl Recorder {
     /// The log, and the number of a new line in it.
     fn add_line(&mut self, pieces: Vec<Piece>) -> (TensorId, usize) {
-        let interface = &mut self.kernel.interface;
-        let log = interface.log.get_or_insert_with(|| {
-            let shape = Log::SHAPE.map(|extent| (extent as i64).into()).into();
-            let data = TensorData { name: "println!".into(), dtype: DType::U32, shape, access: Access::Write };
-            Log { tensor: interface.tensors.push(data), lines: Vec::new() }
-        });
+        let log = log_of(&mut self.kernel);
         log.lines.push(pieces);
         (log.tensor, log.lines.len() - 1)
     }
@@ -181,6 +176,26 @@ impl Recorder {
     fn with_constant(&mut self, op: BinaryOp, value: Value, constant: i128) -> Value {
         let constant = self.constant(Const::int(self.dtype(value), constant));
         self.emit(self.dtype(value), Op::Binary(op, value, constant))
+    }
+}
+
+/// A kernel's log. A new one numbers its lines after those of the instance's other bodies.
+fn log_of(kernel: &mut Kernel) -> &mut Log {
+    let interface = &mut kernel.interface;
+    interface.log.get_or_insert_with(|| {
+        let shape = Log::SHAPE.map(|extent| (extent as i64).into()).into();
+        let data = TensorData { name: "println!".into(), dtype: DType::U32, shape, access: Access::Write };
+        Log { tensor: interface.tensors.push(data), lines: crate::bodies::earlier_lines() }
+    })
+}
+
+/// Gives a finished kernel a log of these lines, which begin with its own. All bodies of an instance take the same
+/// parameters, so if one prints, each needs the log.
+pub fn share_log(kernel: &mut Kernel, lines: &[Vec<Piece>]) {
+    let is_new = kernel.interface.log.is_none();
+    log_of(kernel).lines = lines.to_vec();
+    if is_new {
+        list_log(kernel);
     }
 }
 

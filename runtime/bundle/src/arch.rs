@@ -49,6 +49,11 @@ pub enum Feature {
     WideAtomics,
 }
 
+impl Feature {
+    /// Every feature.
+    pub const ALL: &[Feature] = &[Feature::Subgroups, Feature::F16, Feature::F64, Feature::WideAtomics];
+}
+
 impl Arch {
     /// Every rung. Those of one kind of device are in order of preference.
     pub const ALL: &[Arch] = &[

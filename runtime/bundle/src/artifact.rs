@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use tilekiln_ir::{DType, ScalarId, Size, SizeOp, TensorId};
 
-use crate::{Arch, Feature};
+use crate::{Arch, Feature, Origin};
 
 /// Code for one instance on one rung.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,6 +22,8 @@ pub struct Artifact {
     pub assertions: Vec<String>,
     /// Its grids.
     pub code: Code,
+    /// What build.rs adds. A target leaves the default.
+    pub origin: Origin,
 }
 
 impl Artifact {

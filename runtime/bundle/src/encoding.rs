@@ -48,6 +48,16 @@ impl Bundle {
         [MAGIC, &FORMAT_VERSION.to_le_bytes()[..], &length.to_le_bytes(), &checksum.to_le_bytes(), &body].concat()
     }
 
+    /// Every sound bundle that lies within some bytes, such as those of a program or an archive.
+    pub fn find_all(bytes: &[u8]) -> Vec<Bundle> {
+        let found = (0..bytes.len()).filter(|&at| bytes[at] == MAGIC[0]).filter_map(|at| {
+            let rest = Some(&bytes[at..]).filter(|rest| rest.starts_with(MAGIC))?;
+            let length = usize::try_from(u64::from_le_bytes(field(rest, 12).ok()?)).ok()?;
+            Bundle::from_bytes(rest.get(..length.checked_add(HEADER)?)?).ok()
+        });
+        found.collect()
+    }
+
     /// Decodes what [`Bundle::to_bytes`] wrote.
     pub fn from_bytes(bytes: &[u8]) -> Result<Bundle, DecodeError> {
         if !bytes.starts_with(MAGIC) && !MAGIC.starts_with(bytes) {

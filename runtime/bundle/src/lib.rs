@@ -4,13 +4,21 @@ mod arch;
 mod artifact;
 mod embedded;
 mod encoding;
+mod machine;
+mod matrix;
+mod origin;
+mod tuning;
 
 pub use arch::{Arch, DeviceKind, Feature};
 pub use artifact::{Artifact, Code, CpuGrid, Cut, GpuGrid, Guard, Temp, Word};
 pub use embedded::{CpuEntry, Embedded};
 pub use encoding::{DecodeError, FORMAT_VERSION};
+pub use machine::{Hardware, Machine, Obstacle, PtxTarget, Version};
+pub use matrix::Row;
+pub use origin::{Body, Measurement, Origin, artifact_name, size_class};
 use serde::{Deserialize, Serialize};
 use tilekiln_ir::Interface;
+pub use tuning::{TUNING_VERSION, Tuning, TuningError, TuningRow};
 
 /// Compiled kernels.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,7 +39,7 @@ pub struct Kernel {
 }
 
 /// A kernel with its listed types, dimensions and flags fixed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Instance {
     /// Each listed name with its value here: `("T", "f32")`, `("D", "64")`, or `("D", "_")` for the fallback.
     pub choices: Vec<(String, String)>,
@@ -39,7 +47,11 @@ pub struct Instance {
     pub interface: Interface,
     /// The text form of its IR as captured, which the `reference` device runs.
     pub ir: String,
-    /// Its code. Within an arch, a launch takes the first artifact whose guards hold.
+    /// A hash of that IR without its source locations, by which a tuning file names it.
+    pub key: u64,
+    /// The ways in which users' bodies stand in within it.
+    pub bodies: Vec<Body>,
+    /// Its code. Within an arch, the artifact that is expected to be fastest comes first.
     pub artifacts: Vec<Artifact>,
     /// Each arch that was asked for and has no artifact, with the reason.
     pub absent: Vec<(Arch, String)>,

@@ -13,18 +13,18 @@ pub(crate) use block::{Block, LINE};
 use plan::CpuPlan;
 use pool::Pool;
 use script::Script;
-use tilekiln_bundle::Arch;
+use tilekiln_bundle::{Arch, Hardware, Machine};
 use tilekiln_ir::{Access, DType};
 
-use crate::device::{Backend, Replay, Storage};
+use crate::device::{Backend, Replay, Storage, configured};
 use crate::error::error;
 use crate::launch::{Call, Selected, Temps, reusing, select_all};
 use crate::tensor::normalize_bools;
 use crate::{Launch, Result};
 
 pub(crate) struct Cpu {
-    /// The rungs that it may run, best first. There is at least one.
-    chain: Vec<Arch>,
+    /// It has at least one rung.
+    machine: Machine,
     pool: &'static Pool,
 }
 
@@ -48,11 +48,7 @@ impl Cpu {
         if chain.is_empty() {
             return Err(error!(Unavailable, "this CPU is neither x86-64-v2 or later nor aarch64"));
         }
-        Ok(Cpu { chain, pool: Pool::get()? })
-    }
-
-    fn select<'a>(&self, call: &'a Call<'a>, temps: &'a mut Temps) -> Result<Selected<'a>> {
-        call.select(&self.chain, temps, |_| None::<&str>)
+        Ok(Cpu { machine: configured(Machine::new(Hardware::Cpu, &chain))?, pool: Pool::get()? })
     }
 
     fn run(&self, selected: &Selected<'_>, frame: &mut Frame) -> Result<()> {
@@ -87,11 +83,15 @@ fn mend_borrowed_bools(call: &Call<'_>) {
 impl Backend for Cpu {
     fn describe(&self) -> String {
         let threads = self.pool.threads;
-        format!("{}, {threads} thread{}", self.chain[0], if threads == 1 { "" } else { "s" })
+        format!("{}, {threads} thread{}", self.machine.rungs[0], if threads == 1 { "" } else { "s" })
     }
 
     fn is_host(&self) -> bool {
         true
+    }
+
+    fn machine(&self) -> Option<&Machine> {
+        Some(&self.machine)
     }
 
     fn allocate(&self, bytes: u64) -> Result<Box<dyn Storage>> {
@@ -100,13 +100,13 @@ impl Backend for Cpu {
 
     fn launch(&self, call: &Call<'_>, temps: &mut Temps) -> Result<Launch> {
         thread_local!(static FRAME: Cell<Option<Box<Frame>>> = const { Cell::new(None) });
-        let selected = self.select(call, temps)?;
+        let selected = call.select(&self.machine, temps)?;
         reusing(&FRAME, |frame| self.run(&selected, frame))?;
         Ok(selected.record())
     }
 
     fn plan(&self, calls: &[Call<'_>]) -> Result<Option<Box<dyn Replay>>> {
-        let plan = select_all(calls, |call, temps| self.select(call, temps), |all| CpuPlan::new(self.pool, all))?;
+        let plan = select_all(calls, &self.machine, |all| CpuPlan::new(self.pool, all))?;
         Ok(Some(Box::new(plan)))
     }
 }

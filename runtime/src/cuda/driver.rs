@@ -4,12 +4,11 @@
 //! build has it link the driver. So this looks for the library itself, and for every entry point that the device uses.
 
 use std::ffi::{CStr, c_char, c_int};
-use std::fmt;
 use std::sync::OnceLock;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use libloading::Library;
-use tilekiln_bundle::{Arch, Artifact, Code};
+use tilekiln_bundle::{Arch, Hardware, Machine, Obstacle, Version};
 
 use crate::Result;
 use crate::error::error;
@@ -25,7 +24,7 @@ macro_rules! entry_points {
     };
 }
 entry_points! {
-    cuInit cuDriverGetVersion cuDeviceGetCount cuDeviceGet cuDeviceGetName cuDeviceGetAttribute
+    cuInit cuDriverGetVersion cuDeviceGetCount cuDeviceGet cuDeviceGetName cuDeviceGetAttribute cuDeviceTotalMem_v2
     cuDevicePrimaryCtxRetain cuDevicePrimaryCtxRelease_v2 cuCtxGetCurrent cuCtxSetCurrent
     cuStreamCreate cuStreamDestroy_v2 cuStreamSynchronize
     cuMemAlloc_v2 cuMemFree_v2 cuMemsetD8Async cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2
@@ -70,10 +69,6 @@ first_forms! {
 
 static LIBRARY: OnceLock<Result<Library>> = OnceLock::new();
 
-/// A version as major and minor.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Version(u32, u32);
-
 /// One GPU, under the driver that is installed.
 pub(super) struct Card {
     pub handle: sys::CUdevice,
@@ -83,6 +78,7 @@ pub(super) struct Card {
     ptx: Version,
     /// The most shared memory that a block can opt in to.
     shared: u32,
+    memory: u64,
 }
 
 impl Card {
@@ -91,12 +87,13 @@ impl Card {
         if ordinal >= count {
             return Err(error!(Unavailable, "there is no CUDA device {ordinal}: the driver finds {count}"));
         }
-        let (mut version, mut handle, mut name) = (0, 0, [0u8; 256]);
+        let (mut version, mut handle, mut name, mut memory) = (0, 0, [0u8; 256], 0);
         // SAFETY: the entry points are there, and each pointer leads to room for its answer.
         unsafe {
             check(cuDriverGetVersion(&mut version))?;
             check(cuDeviceGet(&mut handle, ordinal as c_int))?;
             check(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as c_int - 1, handle))?;
+            check(cuDeviceTotalMem_v2(&mut memory, handle))?;
         }
         let attribute = |attribute| {
             let mut value = 0;
@@ -115,43 +112,22 @@ impl Card {
                 attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
             ),
             ptx,
+            memory: memory as u64,
             shared: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
         })
     }
 
-    /// Those of `rungs` that are no newer than the card. There is at least one.
-    pub fn chain(&self, rungs: &[Arch]) -> Result<Vec<Arch>> {
-        let needs = |arch: Arch| match arch {
-            Arch::Sm75 => Version(7, 5),
-            Arch::Sm80 => Version(8, 0),
-            _ => unreachable!("{arch} is not a CUDA rung"),
-        };
-        let chain: Vec<Arch> = rungs.iter().copied().filter(|&arch| needs(arch) <= self.capability).collect();
-        match (&chain[..], rungs) {
-            ([], &[.., oldest]) => {
-                let (name, has, needed) = (&self.name, self.capability, needs(oldest));
-                Err(error!(Unavailable, "{name} has compute capability {has}, but {oldest} needs {needed}"))
+    /// The card, with those of `rungs` that it runs. There is at least one.
+    pub fn machine(&self, rungs: &[Arch]) -> Result<Machine> {
+        let &Card { capability, ptx, shared, memory, .. } = self;
+        let machine = Machine { workspace: memory, ..Machine::new(Hardware::Cuda { capability, ptx, shared }, rungs) };
+        match rungs.last().map(|&oldest| (oldest, machine.lacks(oldest))) {
+            Some((oldest, Some(Obstacle::Capability { needed, has }))) if machine.rungs.is_empty() => {
+                Err(error!(Unavailable, "{} has compute capability {has}, but {oldest} needs {needed}", self.name))
             }
-            _ => Ok(chain),
+            _ => Ok(machine),
         }
     }
-
-    /// Why the card or its driver cannot take an artifact of a rung that it has.
-    pub fn obstacle(&self, artifact: &Artifact) -> Option<Obstacle> {
-        let Code::Ptx { version: (major, minor), ref grids } = artifact.code else { return None };
-        let version = Version(major.into(), minor.into());
-        if version > self.ptx {
-            return Some(Obstacle::Ptx { needed: version, most: self.ptx });
-        }
-        let needed = grids.iter().map(|grid| grid.shared).max()?;
-        (needed > self.shared).then_some(Obstacle::Shared { needed, most: self.shared })
-    }
-}
-
-/// A reason to pass over an artifact. It is not text, so that passing over allocates nothing.
-pub(super) enum Obstacle {
-    Ptx { needed: Version, most: Version },
-    Shared { needed: u32, most: u32 },
 }
 
 /// The number of GPUs; 0 if there is no working driver.
@@ -204,21 +180,4 @@ fn newest_ptx(cuda: Version) -> Option<Version> {
 /// `CUDA_ERROR_OUT_OF_MEMORY (2)`.
 pub(super) fn name_of(result: CUresult) -> String {
     format!("{result:?} ({})", result as u32)
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.0, self.1)
-    }
-}
-
-impl fmt::Display for Obstacle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Obstacle::Ptx { needed, most } => write!(f, "is PTX {needed}, but the driver reads up to {most}"),
-            Obstacle::Shared { needed, most } => {
-                write!(f, "needs {needed} bytes of shared memory, but the card has {most} for a block")
-            }
-        }
-    }
 }

@@ -16,15 +16,15 @@ pub(crate) use driver::count;
 use plan::CudaPlan;
 use pool::Pool;
 use script::{Functions, Script, Step};
-use tilekiln_bundle::Arch;
+use tilekiln_bundle::{Arch, Machine};
 
-use crate::device::{Backend, Replay, Storage};
+use crate::device::{Backend, Replay, Storage, configured};
 use crate::launch::{Call, Selected, Temps, select_all};
 use crate::{Launch, Result};
 
 pub(crate) struct Cuda {
     pool: Arc<Pool>,
-    chain: Vec<Arch>,
+    machine: Machine,
     launches: Mutex<Launches>,
 }
 
@@ -38,11 +38,11 @@ struct Launches {
 impl Cuda {
     pub fn open(ordinal: u32, rungs: &[Arch]) -> Result<Cuda> {
         let card = Card::find(ordinal)?;
-        Ok(Cuda { chain: card.chain(rungs)?, pool: Pool::new(Context::open(card)?), launches: Mutex::default() })
-    }
-
-    fn select<'a>(&self, call: &'a Call<'a>, temps: &'a mut Temps) -> Result<Selected<'a>> {
-        call.select(&self.chain, temps, |artifact| self.pool.context.card.obstacle(artifact))
+        Ok(Cuda {
+            machine: configured(card.machine(rungs)?)?,
+            pool: Pool::new(Context::open(card)?),
+            launches: Mutex::default(),
+        })
     }
 
     fn run(&self, selected: &Selected<'_>) -> Result<()> {
@@ -98,6 +98,10 @@ impl Backend for Cuda {
         Some(self.pool.context.stream.cast())
     }
 
+    fn machine(&self) -> Option<&Machine> {
+        Some(&self.machine)
+    }
+
     fn allocate(&self, bytes: u64) -> Result<Box<dyn Storage>> {
         let entered = self.pool.context.enter()?;
         let block = self.pool.take(&entered, bytes)?;
@@ -107,15 +111,14 @@ impl Backend for Cuda {
     }
 
     fn launch(&self, call: &Call<'_>, temps: &mut Temps) -> Result<Launch> {
-        let selected = self.select(call, temps)?;
+        let selected = call.select(&self.machine, temps)?;
         self.run(&selected)?;
         Ok(selected.record())
     }
 
     fn plan(&self, calls: &[Call<'_>]) -> Result<Option<Box<dyn Replay>>> {
         let functions = &mut self.launches.lock().unwrap_or_else(PoisonError::into_inner).functions;
-        let plan =
-            select_all(calls, |call, temps| self.select(call, temps), |all| CudaPlan::new(&self.pool, functions, all))?;
+        let plan = select_all(calls, &self.machine, |all| CudaPlan::new(&self.pool, functions, all))?;
         Ok(Some(Box::new(plan)))
     }
 

@@ -4,6 +4,8 @@ use std::any::Any;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
+use tilekiln_bundle::Machine;
+
 use crate::launch::{Call, Temps};
 use crate::{Launch, Result};
 
@@ -11,6 +13,11 @@ use crate::{Launch, Result};
 pub(crate) trait Backend: Send + Sync {
     /// The hardware, in a few words.
     fn describe(&self) -> String;
+
+    /// What selection knows of it, if it runs compiled code.
+    fn machine(&self) -> Option<&Machine> {
+        None
+    }
 
     /// Whether its kernels work on the host's memory.
     fn is_host(&self) -> bool {

@@ -2,12 +2,15 @@
 
 mod backend;
 mod open;
+mod posed;
+mod settings;
 
 use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use backend::{Backend, Replay, Storage};
+pub(crate) use settings::configured;
 
 use crate::{Launch, Plan, Result, launch};
 
@@ -16,7 +19,11 @@ use crate::{Launch, Plan, Result, launch};
 /// This is a handle: clones are one device, and so are the results of opening one name twice. Any number of threads
 /// may use it at once.
 #[derive(Clone)]
-pub struct Device(Arc<Shared>);
+pub struct Device {
+    shared: Arc<Shared>,
+    /// Whether this handle is a GPU that [`Device::best`] picked, and no one named.
+    falls_back: bool,
+}
 
 struct Shared {
     /// Never reused, so a record of a launch can name its device without keeping it open.
@@ -27,6 +34,8 @@ struct Shared {
 
 impl Device {
     /// The device that `TILEKILN_DEVICE` names. Without that: CUDA, else a hardware WebGPU adapter, else the CPU.
+    ///
+    /// If this picks a GPU by itself, a launch on its tensors that the GPU cannot run goes to the CPU, with copies.
     pub fn best() -> Result<Device> {
         open::best()
     }
@@ -47,7 +56,7 @@ impl Device {
 
     /// The name that [`Device::by_name`] takes for this device. `Display` adds what hardware it is.
     pub fn name(&self) -> &str {
-        &self.0.name
+        &self.shared.name
     }
 
     /// Waits until every launch so far has finished.
@@ -81,18 +90,28 @@ impl Device {
         self.backend().cuda_stream()
     }
 
+    /// A device that selects as `machine` would, but holds no data and only preloads. This may change in any release.
+    #[doc(hidden)]
+    pub fn posing(machine: tilekiln_bundle::Machine) -> Device {
+        open::new("posed".into(), Box::new(posed::Posed(machine)))
+    }
+
+    pub(crate) fn falls_back(&self) -> bool {
+        self.falls_back
+    }
+
     pub(crate) fn backend(&self) -> &dyn Backend {
-        &*self.0.backend
+        &*self.shared.backend
     }
 
     pub(crate) fn id(&self) -> u64 {
-        self.0.id
+        self.shared.id
     }
 }
 
 impl PartialEq for Device {
     fn eq(&self, other: &Device) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.shared, &other.shared)
     }
 }
 

@@ -16,11 +16,15 @@ pub(super) fn best() -> Result<Device> {
     if let Some(name) = std::env::var_os(VARIABLE).filter(|name| !name.is_empty()) {
         return by_name(&name.to_string_lossy()).map_err(|error| error.within(VARIABLE));
     }
+    gpu().map_or_else(Device::cpu, |gpu| Ok(Device { falls_back: true, ..gpu }))
+}
+
+fn gpu() -> Option<Device> {
     #[cfg(feature = "cuda")]
     if let Some(device) = (0..crate::cuda::count()).find_map(|ordinal| by_name(&format!("cuda:{ordinal}")).ok()) {
-        return Ok(device);
+        return Some(device);
     }
-    by_name("wgpu").ok().filter(|device| !device.backend().is_software()).map_or_else(Device::cpu, Ok)
+    by_name("wgpu").ok().filter(|device| !device.backend().is_software())
 }
 
 /// The plain CPU device. It is never closed, because launches on borrowed memory use it without holding it.
@@ -86,14 +90,14 @@ fn shared<B: Backend + 'static>(name: &str, open: impl FnOnce() -> Result<B>) ->
     devices.retain(|device| device.strong_count() > 0);
     let mut alive = devices.iter().filter_map(Weak::upgrade);
     if let Some(found) = alive.find(|device| device.name == name && !device.backend.is_lost()) {
-        return Ok(Device(found));
+        return Ok(Device { shared: found, falls_back: false });
     }
     let device = new(name.into(), Box::new(open()?));
-    devices.push(Arc::downgrade(&device.0));
+    devices.push(Arc::downgrade(&device.shared));
     Ok(device)
 }
 
-fn new(name: String, backend: Box<dyn Backend>) -> Device {
+pub(super) fn new(name: String, backend: Box<dyn Backend>) -> Device {
     static NEXT: AtomicU64 = AtomicU64::new(0);
-    Device(Arc::new(Shared { id: NEXT.fetch_add(1, Ordering::Relaxed), name, backend }))
+    Device { shared: Arc::new(Shared { id: NEXT.fetch_add(1, Ordering::Relaxed), name, backend }), falls_back: false }
 }

@@ -54,18 +54,17 @@ pub(super) fn dimensions(instance: &Instance, args: &[Arg<'_>], dims: &mut Vec<i
             }
         }
     }
-    for check in &interface.checks {
-        let holds = match (check.size.eval(dims), &check.rule) {
-            (None, _) => false,
-            (Some(_), Rule::Defined) => true,
-            (value, Rule::Equals(other)) => value == other.eval(dims),
-            (Some(value), Rule::FitsI32) => i32::try_from(value).is_ok(),
-        };
-        if !holds {
-            return Err(broken(interface, check, dims));
-        }
-    }
-    Ok(())
+    first_broken(&interface.checks, dims).map_or(Ok(()), |check| Err(broken(interface, check, dims)))
+}
+
+#[inline]
+pub(super) fn first_broken<'a>(checks: &'a [Check], dims: &[i64]) -> Option<&'a Check> {
+    checks.iter().find(|check| match (check.size.eval(dims), &check.rule) {
+        (None, _) => true,
+        (Some(_), Rule::Defined) => false,
+        (value, Rule::Equals(other)) => value != other.eval(dims),
+        (Some(value), Rule::FitsI32) => i32::try_from(value).is_err(),
+    })
 }
 
 /// No written tensor may overlap itself or another argument.
@@ -110,7 +109,7 @@ fn mismatch(instance: &Instance, args: &[Arg<'_>], size: &Size, dims: &[i64]) ->
 }
 
 #[cold]
-fn broken(interface: &Interface, check: &Check, dims: &[i64]) -> Error {
+pub(super) fn broken(interface: &Interface, check: &Check, dims: &[i64]) -> Error {
     let valued = |size: &Size| match (size, size.eval(dims)) {
         (_, None) => Err(undefined(interface, size, dims)),
         (Size::Const(value), _) => Ok(value.to_string()),

@@ -4,6 +4,8 @@
 
 mod arg;
 mod check;
+mod choose;
+mod detour;
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
 mod fold;
 mod matching;
@@ -12,12 +14,15 @@ mod program;
 mod record;
 mod select;
 mod status;
+mod variant;
+mod watch;
 
 use std::cell::Cell;
 use std::sync::OnceLock;
 
 pub use arg::Arg;
 pub(crate) use arg::Kind;
+pub(crate) use detour::Detour;
 pub(crate) use print::Printer;
 pub use print::printed_by;
 pub(crate) use program::Instance;
@@ -28,6 +33,8 @@ pub(crate) use select::{Selected, Temps, select_all};
 pub(crate) use status::Reporter;
 use tilekiln_bundle::Embedded;
 use tilekiln_ir::{Const, ScalarId, Size, TensorId};
+pub use variant::with_variant;
+pub use watch::{Explanation, explain};
 
 use crate::counters::Event;
 use crate::error::error;
@@ -100,13 +107,21 @@ fn run(instance: &'static Instance, device: &Device, args: &[Arg<'_>], frame: &m
     check::overlaps(instance, args)?;
     let preload = is_preloading(device);
     let record = !preload && plan::is_recording();
-    let call = Call { instance, args, dims: &frame.dims, preload: preload || record };
+    let call =
+        Call { instance, args, dims: &frame.dims, variant: variant::asked(instance), preload: preload || record };
     if record {
         plan::admit(device, &call)?;
     }
-    let launch = in_turn(&call, &mut frame.claims, || device.backend().launch(&call, &mut frame.temps))?;
+    let mut detoured = false;
+    let launch = in_turn(&call, &mut frame.claims, || match watch::launch(device, &call, &mut frame.temps, None) {
+        Err(refusal) if detour::is_due(&call, &refusal) => {
+            detoured = true;
+            detour::launch(device, &call, &mut frame.temps, &refusal)
+        }
+        launched => launched,
+    })?;
     if record {
-        plan::push(&call, launch);
+        plan::push(&call, launch, detoured);
     }
     remember(device, launch);
     Ok(())
@@ -152,6 +167,8 @@ pub(crate) struct Call<'a> {
     pub args: &'a [Arg<'a>],
     /// The value of each named dimension.
     pub dims: &'a [i64],
+    /// The named variant that is asked for, if the instance has it.
+    pub variant: Option<&'static str>,
     /// Whether to stop once the code is loaded.
     pub preload: bool,
 }
@@ -164,6 +181,19 @@ impl<'a> Call<'a> {
 
     pub fn scalar(&self, id: ScalarId) -> Const {
         self.args[self.instance.scalars[id.as_u32() as usize]].value()
+    }
+
+    /// What the reference device runs: the number of the body in [`Instance::parsed`], its functions, key and IR.
+    #[cfg(feature = "reference")]
+    pub fn source(&self) -> (usize, &'static str, u64, &'static str) {
+        let data = self.instance.data;
+        let asked = data.bodies.iter().enumerate().find(|(_, body)| {
+            body.portable
+                && body.variant.as_deref() == self.variant
+                && check::first_broken(&body.checks, self.dims).is_none()
+        });
+        asked
+            .map_or((data.bodies.len(), "", data.key, &data.ir), |(at, body)| (at, &body.functions, body.key, &body.ir))
     }
 
     pub fn size(&self, size: &Size) -> Result<i64> {

@@ -1,6 +1,7 @@
 //! A kernel from an embedded bundle, with the tables that make its launches quick.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
 
 use tilekiln_bundle::{self as bundle, Bundle, Code, CpuEntry, Embedded};
 use tilekiln_ir::{Param, TensorData};
@@ -26,9 +27,11 @@ pub(crate) struct Instance {
     pub scalars: Vec<usize>,
     /// For each artifact, the function of each of its CPU grids.
     pub entries: Vec<Vec<CpuEntry>>,
-    /// Its IR, once the reference device has needed it.
+    /// Whether it has been said that a launch of it fell back to the CPU.
+    pub has_detoured: AtomicBool,
+    /// The IR of each of its bodies and then its own, once the reference device has needed it.
     #[cfg(feature = "reference")]
-    pub parsed: std::sync::OnceLock<Result<crate::reference::Parsed>>,
+    pub parsed: Vec<std::sync::OnceLock<Result<crate::reference::Parsed>>>,
 }
 
 pub(crate) struct TensorParam {
@@ -88,16 +91,16 @@ impl Instance {
             Code::Cpu(grids) => grids.iter().map(|grid| entry(&grid.symbol)).collect(),
             _ => Ok(Vec::new()),
         });
-        let choices: Vec<_> = data.choices.iter().map(|(name, value)| format!("{name} = {value}")).collect();
         Ok(Instance {
             data,
             kernel,
-            label: choices.join(", "),
+            label: data.label(),
             tensors,
             scalars,
             entries: entries.collect::<Result<_>>()?,
+            has_detoured: AtomicBool::new(false),
             #[cfg(feature = "reference")]
-            parsed: Default::default(),
+            parsed: (0..=data.bodies.len()).map(|_| Default::default()).collect(),
         })
     }
 }

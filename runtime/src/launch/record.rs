@@ -17,6 +17,12 @@ pub struct Launch {
     pub arch: &'static str,
     /// Which of that rung's artifacts: `main`, `thin`, `any`.
     pub variant: &'static str,
+    /// The user's bodies that stood in for kernels' own, joined by `+`. Empty if none did.
+    pub body: &'static str,
+    /// The tile sizes that the tuning file gave: `m=64,n=32`. Empty if it gave none.
+    pub tiles: &'static str,
+    /// A hash of the code that ran.
+    pub revision: u64,
     /// The number of grids, after fusion.
     pub grids: usize,
     /// The size of the intermediates that reached memory. Of those that share memory, only the largest counts.
@@ -69,14 +75,22 @@ pub(crate) fn without_preloading<R>(launches: impl FnOnce() -> R) -> R {
     launches()
 }
 
+impl Launch {
+    /// The artifact's name in messages: `sm_80/main`, or with a body and tile sizes `sm_80/split/main(m=64)`.
+    pub fn artifact(&self) -> String {
+        tilekiln_bundle::artifact_name(self.arch, self.body, self.variant, self.tiles)
+    }
+}
+
 impl fmt::Display for Launch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Launch { kernel, instance, arch, variant, grids, temp_bytes } = *self;
+        let Launch { kernel, instance, revision, grids, temp_bytes, .. } = *self;
         f.write_str(kernel)?;
         if !instance.is_empty() {
             write!(f, "<{instance}>")?;
         }
         let plural = if grids == 1 { "" } else { "s" };
-        write!(f, " as {arch}/{variant}: {grids} grid{plural}, {temp_bytes} bytes of temps")
+        let artifact = self.artifact();
+        write!(f, " as {artifact}: {grids} grid{plural}, {temp_bytes} bytes of temps, revision {revision:016x}")
     }
 }

@@ -1,12 +1,9 @@
-//! Which artifact runs: the device's rungs in order, and within a rung the first whose guards hold.
+//! A call with an artifact: where its temps lie, what its words are, and whether its guards hold.
 
-use std::fmt::Display;
-
-use tilekiln_bundle::{Arch, Artifact, Code, Guard, Temp, Word};
+use tilekiln_bundle::{Artifact, Code, Guard, Machine, Temp, Word};
 use tilekiln_ir::{Size, TensorId};
 
 use super::Call;
-use crate::counters::Event;
 use crate::error::error;
 use crate::tensor::{Layout, MAX_RANK};
 use crate::{Error, Launch, Result};
@@ -35,7 +32,7 @@ impl Temps {
     /// What a workspace, and each temp in it, is aligned to.
     pub const ALIGNMENT: usize = Temp::ALIGNMENT as usize;
 
-    fn place(&mut self, call: &Call<'_>, artifact: &Artifact) -> Result<()> {
+    pub(super) fn place(&mut self, call: &Call<'_>, artifact: &Artifact) -> Result<()> {
         self.slots.clear();
         self.regions.clear();
         self.bytes = 0;
@@ -71,55 +68,14 @@ pub(crate) struct Selected<'a> {
     pub temps: &'a Temps,
 }
 
-impl<'a> Call<'a> {
-    /// Walks `chain`, passing over each artifact for which `obstacle` gives a reason.
-    pub fn select<R: Display>(
-        &'a self,
-        chain: &[Arch],
-        temps: &'a mut Temps,
-        obstacle: impl Fn(&Artifact) -> Option<R>,
-    ) -> Result<Selected<'a>> {
-        Event::Selection.count();
-        for &arch in chain {
-            for (number, artifact) in self.instance.data.artifacts.iter().enumerate() {
-                if artifact.arch != arch || obstacle(artifact).is_some() {
-                    continue;
-                }
-                temps.place(self, artifact)?;
-                if (Selected { call: self, artifact, number, temps }).broken_guard().is_none() {
-                    return Ok(Selected { call: self, artifact, number, temps });
-                }
-            }
-        }
-        let mut reasons = Vec::new();
-        for &arch in chain {
-            let before = reasons.len();
-            for (number, artifact) in self.instance.data.artifacts.iter().enumerate().filter(|(_, a)| a.arch == arch) {
-                temps.place(self, artifact)?;
-                let selected = Selected { call: self, artifact, number, temps };
-                let guard = || selected.broken_guard().map(|guard| selected.explain(guard));
-                let reason = obstacle(artifact).map(|reason| reason.to_string()).or_else(guard);
-                reasons.extend(reason.map(|reason| format!("{arch}/{} {reason}", artifact.variant)));
-            }
-            if reasons.len() == before {
-                reasons.push(match self.instance.data.absent.iter().find(|(absent, _)| *absent == arch) {
-                    Some((_, reason)) => format!("{arch} could not be built: {reason}"),
-                    None => format!("{arch} was not built"),
-                });
-            }
-        }
-        Err(error!(Unsupported, "no artifact can run this launch: {}", reasons.join("; ")))
-    }
-}
-
-/// Shows `work` the artifact that `select` picks for each call.
+/// Shows `work` the artifact that each call takes on a machine.
 pub(crate) fn select_all<R>(
     calls: &[Call<'_>],
-    select: impl for<'a> Fn(&'a Call<'a>, &'a mut Temps) -> Result<Selected<'a>>,
+    machine: &Machine,
     work: impl FnOnce(&[Selected<'_>]) -> Result<R>,
 ) -> Result<R> {
     let mut temps: Vec<Temps> = calls.iter().map(|_| Temps::default()).collect();
-    work(&calls.iter().zip(&mut temps).map(|(call, temps)| select(call, temps)).collect::<Result<Vec<_>>>()?)
+    work(&calls.iter().zip(&mut temps).map(|(call, temps)| call.select(machine, temps)).collect::<Result<Vec<_>>>()?)
 }
 
 impl Selected<'_> {
@@ -150,6 +106,9 @@ impl Selected<'_> {
             instance: &instance.label,
             arch: artifact.arch.name(),
             variant: &artifact.variant,
+            body: instance.data.body_of(artifact).map_or("", |body| &body.functions),
+            tiles: &artifact.origin.tiles,
+            revision: artifact.origin.revision,
             grids: match &artifact.code {
                 Code::Cpu(grids) => grids.len(),
                 Code::Wgsl(grids) | Code::Ptx { grids, .. } => grids.len(),
@@ -163,7 +122,7 @@ impl Selected<'_> {
         error!(Bundle, "its {} artifact holds code for another kind of device", self.artifact.arch)
     }
 
-    fn broken_guard(&self) -> Option<&'static Guard> {
+    pub(super) fn broken_guard(&self) -> Option<&'static Guard> {
         self.artifact.guards.iter().find(|guard| !self.holds(guard))
     }
 
@@ -192,7 +151,7 @@ impl Selected<'_> {
     }
 
     /// What a broken guard needs, and what it got.
-    fn explain(&self, guard: &Guard) -> String {
+    pub(super) fn explain(&self, guard: &Guard) -> String {
         let interface = &self.call.instance.data.interface;
         let value = |size: &Size| size.eval(self.call.dims).map_or("undefined".into(), |value| value.to_string());
         let layout = |id| self.locate(id, 0).0;

@@ -10,7 +10,7 @@ pub(crate) use recording::{admit, check_copy, is_recording, keep_printer, push};
 
 use crate::device::Replay;
 use crate::error::error;
-use crate::launch::{self, Call, Printer};
+use crate::launch::{self, Call, Detour, Printer};
 use crate::tensor::{Claim, Turn, settle};
 use crate::{Device, Launch, Result};
 
@@ -19,8 +19,9 @@ use crate::{Device, Launch, Result};
 /// A plan borrows nothing, and keeps its tensors' memory alive. A run takes turns with every other use of those
 /// tensors, on any thread.
 pub struct Plan {
-    // This goes first, because it points into the nodes' buffers and the device's code.
-    replay: Box<dyn Replay>,
+    // This goes first, because it points into the nodes' buffers and the device's code. There is more than one
+    // only if some launch falls back to the CPU.
+    steps: Vec<Box<dyn Replay>>,
     _nodes: Vec<Node>,
     claims: Vec<Claim>,
     launches: Vec<Launch>,
@@ -34,8 +35,16 @@ impl Plan {
         let (nodes, launches): (Vec<Node>, _) = recorded.into_iter().unzip();
         let mut claims = nodes.iter().flat_map(Node::claims).collect();
         settle(&mut claims);
-        let replay = replay(device, &nodes).map_err(|error| error.within("a plan"))?;
-        Ok(Plan { replay, _nodes: nodes, claims, launches, printers, device: device.clone() })
+        let runs = nodes.chunk_by(|a, b| !a.detoured && !b.detoured).chain(nodes.is_empty().then_some(&[][..]));
+        let steps = runs.map(|nodes| replay(device, nodes)).collect::<Result<_>>();
+        Ok(Plan {
+            steps: steps.map_err(|error| error.within("a plan"))?,
+            _nodes: nodes,
+            claims,
+            launches,
+            printers,
+            device: device.clone(),
+        })
     }
 
     /// Runs the launches in order, on what their tensors hold now.
@@ -53,9 +62,11 @@ impl Plan {
                 "a plan cannot run while another is recorded: make its launches there instead"
             ));
         }
+        let (device, launches) = (self.device.name(), self.launches.len());
+        let _span = tracing::debug_span!(target: "tilekiln", "plan", device, launches).entered();
         let turn = Turn::take(&self.claims);
         // SAFETY: the nodes keep the buffers alive, and this is the plan's turn on them.
-        let ran = unsafe { self.replay.run() };
+        let ran = self.steps.iter_mut().try_for_each(|step| unsafe { step.run() });
         drop(turn);
         ran.and(self.printers.iter_mut().try_for_each(Printer::drain))?;
         if let Some(&last) = self.launches.last() {
@@ -73,6 +84,9 @@ impl Plan {
 fn replay(device: &Device, nodes: &[Node]) -> Result<Box<dyn Replay>> {
     let args: Vec<_> = nodes.iter().map(Node::args).collect();
     let calls: Vec<Call<'_>> = nodes.iter().zip(&args).map(|(node, args)| node.call(args)).collect();
+    if nodes.first().is_some_and(|node| node.detoured) {
+        return Detour::plan(&calls[0]);
+    }
     let prepared = device.backend().plan(&calls)?;
     Ok(prepared.unwrap_or_else(|| Box::new(Relaunch { nodes: nodes.to_vec(), device: device.clone() })))
 }

@@ -13,6 +13,9 @@ pub(super) struct Node {
     instance: &'static Instance,
     args: Arc<[Owned]>,
     dims: Vec<i64>,
+    variant: Option<&'static str>,
+    /// Whether it runs on the CPU, because the plan's device refused it.
+    pub detoured: bool,
 }
 
 enum Owned {
@@ -22,7 +25,7 @@ enum Owned {
 
 impl Node {
     /// Takes hold of the tensors of a call, none of which is borrowed memory.
-    pub fn new(call: &Call<'_>) -> Node {
+    pub fn new(call: &Call<'_>, detoured: bool) -> Node {
         let own = |arg: &Arg<'_>| match &arg.0 {
             Kind::Scalar(value) => Owned::Scalar(*value),
             kind @ (Kind::Read(operand) | Kind::Write(operand)) => Owned::Tensor {
@@ -31,7 +34,13 @@ impl Node {
                 write: matches!(kind, Kind::Write(_)),
             },
         };
-        Node { instance: call.instance, args: call.args.iter().map(own).collect(), dims: call.dims.to_vec() }
+        Node {
+            instance: call.instance,
+            args: call.args.iter().map(own).collect(),
+            dims: call.dims.to_vec(),
+            variant: call.variant,
+            detoured,
+        }
     }
 
     pub fn claims(&self) -> impl Iterator<Item = Claim> {
@@ -54,6 +63,6 @@ impl Node {
 
     /// The call, given its [`Node::args`]. It may run only during a turn on its claims.
     pub fn call<'a>(&'a self, args: &'a [Arg<'a>]) -> Call<'a> {
-        Call { instance: self.instance, args, dims: &self.dims, preload: false }
+        Call { instance: self.instance, args, dims: &self.dims, variant: self.variant, preload: false }
     }
 }

@@ -60,10 +60,10 @@ pub(crate) fn admit(device: &Device, call: &Call<'_>) -> Result<()> {
 }
 
 /// Adds an admitted call, which the device has checked.
-pub(crate) fn push(call: &Call<'_>, launch: Launch) {
+pub(crate) fn push(call: &Call<'_>, launch: Launch, detoured: bool) {
     RECORDING.with_borrow_mut(|recording| {
         if let Some(recording) = recording {
-            recording.nodes.push((Node::new(call), launch));
+            recording.nodes.push((Node::new(call, detoured), launch));
         }
     });
 }

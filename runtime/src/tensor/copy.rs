@@ -1,4 +1,4 @@
-//! Copies between a view, on any device, and row-major memory on the host.
+//! Copies between a view, on any device, and row-major memory on the host or on another device.
 
 use std::mem::MaybeUninit;
 use std::{ptr, slice};
@@ -6,9 +6,9 @@ use std::{ptr, slice};
 use tilekiln_ir::{DType, Element};
 
 use super::layout::MAX_RANK;
-use super::{Buffer, Claim, Layout, Operand, Turn};
+use super::{Buffer, Claim, Layout, Operand, Sealed, Tensor, Turn};
 use crate::error::error;
-use crate::{Result, plan};
+use crate::{Device, Result, plan};
 
 impl Operand<'_> {
     pub(crate) fn to_vec<T: Element>(self) -> Result<Vec<T>> {
@@ -19,6 +19,27 @@ impl Operand<'_> {
             values.set_len(self.layout.count() as usize);
         }
         Ok(values)
+    }
+
+    /// A dense copy on `device`, of elements of type `T`.
+    pub(crate) fn to<T: Element>(self, device: &Device) -> Result<Tensor<T>> {
+        let mut copy = Tensor::zeros(device, self.layout.shape())?;
+        if device.backend().is_host() {
+            // SAFETY: the new tensor is in the host's memory, and has room for every element.
+            unsafe { self.read_raw(copy.operand().address() as *mut u8)? };
+        } else if self.remote().is_none() && self.layout.is_dense() && self.layout.count() > 0 {
+            let claim = self.claim(false)?;
+            let _turn = Turn::take(claim.as_slice());
+            // SAFETY: the elements lie side by side in the host's memory, which nothing writes to during the borrow and
+            // the turn. The new tensor has as many bytes, and no other user.
+            unsafe {
+                let bytes = slice::from_raw_parts(self.address() as *const u8, self.layout.bytes() as usize);
+                copy.buffer.storage.upload(0, bytes)?;
+            }
+        } else {
+            copy.write(&self.to_vec()?)?;
+        }
+        Ok(copy)
     }
 
     pub(crate) fn read<T: Element>(self, out: &mut [T]) -> Result<()> {

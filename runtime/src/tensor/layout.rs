@@ -63,6 +63,11 @@ impl Layout {
         &self.strides[..self.rank]
     }
 
+    /// The same shape and strides, with the first element at the start of the memory.
+    pub(crate) fn at_start(&self) -> Layout {
+        Layout { offset: 0, ..self.clone() }
+    }
+
     /// The number of elements.
     pub(crate) fn count(&self) -> u64 {
         self.count

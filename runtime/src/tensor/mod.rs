@@ -76,6 +76,11 @@ impl<T: Element> Tensor<T> {
         self.operand().read(out)
     }
 
+    /// Waits for earlier launches, and returns a copy on `device`, which may be this tensor's own.
+    pub fn to(&self, device: &Device) -> Result<Tensor<T>> {
+        self.operand().to(device)
+    }
+
     /// Replaces the elements with `data`, which must have just as many.
     pub fn write(&mut self, data: &[T]) -> Result<()> {
         self.view_mut().write(data)

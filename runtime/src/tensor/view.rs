@@ -8,9 +8,9 @@ use tilekiln_ir::Element;
 
 use super::copy::check_length;
 use super::{AsView, AsViewMut, Layout, Memory, Operand, Sealed};
-use crate::Result;
+use crate::{Device, Result, Tensor};
 
-/// Some elements of a [`Tensor`](crate::Tensor) or a slice, for reading.
+/// Some elements of a [`Tensor`] or a slice, for reading.
 #[derive(Clone)]
 pub struct View<'a, T> {
     memory: Memory<'a>,
@@ -18,7 +18,7 @@ pub struct View<'a, T> {
     borrow: PhantomData<&'a [T]>,
 }
 
-/// Some elements of a [`Tensor`](crate::Tensor) or a slice, for reading and writing.
+/// Some elements of a [`Tensor`] or a slice, for reading and writing.
 pub struct ViewMut<'a, T> {
     memory: Memory<'a>,
     layout: Layout,
@@ -105,6 +105,11 @@ macro_rules! common {
             /// Waits for earlier launches, and copies the elements to `out`, which must have just as many.
             pub fn read(&self, out: &mut [T]) -> Result<()> {
                 self.operand().read(out)
+            }
+
+            /// Waits for earlier launches, and returns a row-major copy on `device`.
+            pub fn to(&self, device: &Device) -> Result<Tensor<T>> {
+                self.operand().to(device)
             }
         }
 

@@ -43,8 +43,8 @@ impl Gpu {
             DeviceType::Cpu => 3,
         });
         let adapter = adapter.ok_or_else(|| error!(Unavailable, "no WebGPU adapter was found"))?;
-        let all = [Feature::Subgroups, Feature::F16, Feature::F64, Feature::WideAtomics];
-        let features = adapter.features() & all.into_iter().map(spelling).fold(Features::empty(), Features::union);
+        let features =
+            adapter.features() & Feature::ALL.iter().copied().map(spelling).fold(Features::empty(), Features::union);
         let (info, limits) = (adapter.get_info(), adapter.limits());
         let (device, queue) = block_on(adapter.request_device(&wgpu::DeviceDescriptor {
             label: Some("tilekiln"),

@@ -13,11 +13,11 @@ use std::sync::Arc;
 use buffer::{Buffer, PADDING};
 use gpu::Gpu;
 use pipeline::Pipeline;
-use tilekiln_bundle::{Arch, Code, Feature, GpuGrid, Word};
+use tilekiln_bundle::{Arch, Code, Feature, GpuGrid, Machine, Word};
 use tilekiln_ir::TensorId;
 use wgpu::BufferUsages;
 
-use crate::device::{Backend, Replay, Storage};
+use crate::device::{Backend, Replay, Storage, configured};
 use crate::error::error;
 use crate::launch::{Call, Selected, Temps, select_all};
 use crate::{Launch, Result};
@@ -28,7 +28,7 @@ const BINDING_ALIGNMENT: u64 = 256;
 
 pub(crate) struct WebGpu {
     gpu: Arc<Gpu>,
-    chain: Vec<Arch>,
+    machine: Machine,
 }
 
 /// What launches reuse. The queue runs them in order, so each may overwrite what the last one used.
@@ -70,11 +70,7 @@ impl WebGpu {
                 return Err(error!(Unavailable, "{} lacks the feature {feature}", gpu.info.name));
             }
         }
-        Ok(WebGpu { gpu: Arc::new(gpu), chain })
-    }
-
-    fn select<'a>(&self, call: &'a Call<'a>, temps: &'a mut Temps) -> Result<Selected<'a>> {
-        call.select(&self.chain, temps, |artifact| self.gpu.obstacle(artifact))
+        Ok(WebGpu { machine: configured(Machine::new(gpu.hardware(), &chain))?, gpu: Arc::new(gpu) })
     }
 
     fn run(&self, selected: &Selected<'_>, cache: &mut Cache) -> Result<()> {
@@ -240,19 +236,23 @@ impl Backend for WebGpu {
         self.gpu.is_lost()
     }
 
+    fn machine(&self) -> Option<&Machine> {
+        Some(&self.machine)
+    }
+
     fn allocate(&self, bytes: u64) -> Result<Box<dyn Storage>> {
         Ok(Box::new(Buffer::new(&self.gpu, bytes)?))
     }
 
     fn launch(&self, call: &Call<'_>, temps: &mut Temps) -> Result<Launch> {
-        let selected = self.select(call, temps)?;
+        let selected = call.select(&self.machine, temps)?;
         self.gpu.with(|cache| self.run(&selected, cache))?;
         Ok(selected.record())
     }
 
     fn plan(&self, calls: &[Call<'_>]) -> Result<Option<Box<dyn Replay>>> {
         let record = |all: &[Selected<'_>]| self.gpu.with(|cache| self.record(all, cache));
-        Ok(Some(Box::new(select_all(calls, |call, temps| self.select(call, temps), record)?)))
+        Ok(Some(Box::new(select_all(calls, &self.machine, record)?)))
     }
 
     fn sync(&self) -> Result<()> {

@@ -1,7 +1,7 @@
 //! From a grid's WGSL to a pipeline.
 
 use pollster::block_on;
-use tilekiln_bundle::{Artifact, Code, GpuGrid, Word};
+use tilekiln_bundle::{Feature, GpuGrid, Hardware, Word};
 use tilekiln_ir::Access;
 use wgpu::BufferBindingType;
 
@@ -17,38 +17,16 @@ pub(super) struct Pipeline {
 }
 
 impl Gpu {
-    /// The first feature that an artifact needs and the adapter lacks, or else the first limit that it passes.
-    pub fn obstacle(&self, artifact: &Artifact) -> Option<String> {
-        if let Some(feature) = artifact.features().find_map(|feature| self.lack(feature)) {
-            return Some(format!("needs the feature {feature}, which the adapter lacks"));
+    /// The features and limits that selection holds artifacts to.
+    pub fn hardware(&self) -> Hardware {
+        let lack = |&feature| Some((feature, self.lack(feature)?.to_string()));
+        Hardware::Wgpu {
+            lacks: Feature::ALL.iter().filter_map(lack).collect(),
+            buffers: self.limits.max_storage_buffers_per_shader_stage,
+            threads: self.limits.max_compute_invocations_per_workgroup,
+            width: self.limits.max_compute_workgroup_size_x,
+            shared: self.limits.max_compute_workgroup_storage_size,
         }
-        let (Code::Wgsl(grids), limits) = (&artifact.code, &self.limits) else { return None };
-        let needs = grids.iter().flat_map(|grid| {
-            let (buffers, threads) = (bindings(grid).count() as u32, grid.threads);
-            [
-                (
-                    buffers,
-                    "storage buffers",
-                    "max_storage_buffers_per_shader_stage",
-                    limits.max_storage_buffers_per_shader_stage,
-                ),
-                (
-                    threads,
-                    "threads",
-                    "max_compute_invocations_per_workgroup",
-                    limits.max_compute_invocations_per_workgroup,
-                ),
-                (threads, "threads", "max_compute_workgroup_size_x", limits.max_compute_workgroup_size_x),
-                (
-                    grid.shared,
-                    "shared bytes",
-                    "max_compute_workgroup_storage_size",
-                    limits.max_compute_workgroup_storage_size,
-                ),
-            ]
-        });
-        let (needed, unit, name, limit) = needs.into_iter().find(|(needed, _, _, limit)| needed > limit)?;
-        Some(self.over_limit(format_args!("needs {needed} {unit}"), name, limit.into()).to_string())
     }
 
     pub fn pipeline(&self, instance: &Instance, grid: &GpuGrid) -> Result<Pipeline> {

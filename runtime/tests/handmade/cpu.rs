@@ -37,7 +37,8 @@ fn many_threads_launch_at_once_and_temps_start_as_zeros() {
                     let mut y = Tensor::<i32>::zeros(device, [length]).unwrap();
                     (0..5).for_each(|_| kernel.launch(&[Arg::read(&x), Arg::write(&mut y)]).unwrap());
                     assert_eq!(y.to_vec().unwrap(), data.iter().map(|x| 5 * x).collect::<Vec<_>>());
-                    let expect = format!("k as {BASE}/main: 2 grids, {} bytes of temps", 12 + 4 * length);
+                    let expect =
+                        format!("k as {BASE}/main: 2 grids, {} bytes of temps, revision {:016}", 12 + 4 * length, 0);
                     assert_eq!(device.last_launch().unwrap().to_string(), expect);
                 }
             });

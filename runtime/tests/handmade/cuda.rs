@@ -13,7 +13,7 @@ use crate::fixture::{Built, artifact, fails};
 use crate::gpus::{self, SUM, double, kernel};
 use crate::process::with_environment;
 
-const ADD: &str = "
+pub const ADD: &str = "
 .address_size 64
 .visible .entry add(
     .param .u64 from, .param .u64 from_stride, .param .u64 to, .param .u64 to_stride, .param .u64 n, .param .u64 status
@@ -39,19 +39,19 @@ const ADD: &str = "
     ret;
 }";
 
-fn ptx(arch: Arch, variant: &str, version: (u8, u8), shared: u32, body: &str) -> Artifact {
+pub fn ptx(arch: Arch, variant: &str, version: (u8, u8), shared: u32, body: &str) -> Artifact {
     let source = format!(".version {}.{}\n.target {arch}{body}", version.0, version.1);
     let grids = SUM.map(|(from, to)| tilekiln_bundle::GpuGrid { shared, ..gpus::add_grid(&source, from, to) });
     artifact(arch, variant, Code::Ptx { version, grids: grids.into() })
 }
 
-fn sum() -> Built {
+pub fn sum() -> Built {
     kernel(vec![ptx(Arch::Sm75, "main", (6, 3), 0, ADD)])
 }
 
 /// Runs `body` on a machine with settings such as `CAPABILITY=7.5 DRIVER=12.4`.
 #[track_caller]
-fn posing(settings: &str, body: impl FnOnce()) {
+pub fn posing(settings: &str, body: impl FnOnce()) {
     let pairs = settings.split(' ').map(|setting| setting.split_once('=').unwrap());
     let named: Vec<_> = pairs.map(|(name, value)| (format!("TILEKILN_SIM_{name}"), value)).collect();
     if tilekiln_lanes::wanted() {

@@ -54,11 +54,19 @@ pub fn instance(dtype: DType, tensors: &[(&str, &[Size])]) -> Instance {
         let id = interface.tensors.push(TensorData { name: name.to_string(), dtype, shape: shape.to_vec(), access });
         interface.params.push(Param::Tensor(id));
     }
-    Instance { choices: Vec::new(), interface, ir: String::new(), artifacts: Vec::new(), absent: Vec::new() }
+    Instance { interface, ..Default::default() }
 }
 
 pub fn artifact(arch: Arch, variant: &str, code: Code) -> Artifact {
-    Artifact { arch, variant: variant.into(), guards: Vec::new(), temps: Vec::new(), assertions: Vec::new(), code }
+    Artifact {
+        arch,
+        variant: variant.into(),
+        guards: Vec::new(),
+        temps: Vec::new(),
+        assertions: Vec::new(),
+        code,
+        origin: Default::default(),
+    }
 }
 
 /// A grid of [`add`] from one tensor of `M` elements to another.

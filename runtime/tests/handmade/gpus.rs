@@ -24,7 +24,7 @@ pub fn kernel(mut artifacts: Vec<Artifact>) -> Built {
     }
     let shape = [dim(0)];
     let instance = Instance { artifacts, ..instance(DType::I32, &[("x", &shape), ("z", &shape), ("y", &shape)]) };
-    Built::new(vec![instance], &[])
+    Built::new(vec![instance], &[("add", add)])
 }
 
 /// From and to, for each grid of `y += x + z` through a temp.

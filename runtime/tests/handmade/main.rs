@@ -6,12 +6,15 @@ mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod environment;
+#[cfg(feature = "cuda")]
+mod fallback;
 mod fixture;
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
 mod gpus;
-#[cfg(any(feature = "cuda", feature = "wgpu"))]
+mod machines;
 mod process;
 mod selection;
+mod spans;
 mod views;
 #[cfg(feature = "wgpu")]
 mod webgpu;

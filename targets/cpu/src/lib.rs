@@ -102,6 +102,7 @@ fn compile_with(
             temps: tilekiln_passes::temps(&kernel),
             assertions,
             code: Code::Cpu(grids),
+            origin: Default::default(),
         });
     }
     let object = if rung.wide {

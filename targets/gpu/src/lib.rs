@@ -85,6 +85,7 @@ fn compile_variant(fused: &Kernel, target: Target, variant: Variant) -> Result<O
                     temps: tilekiln_passes::temps(&kernel),
                     assertions,
                     code,
+                    origin: Default::default(),
                 }));
             }
         }

@@ -103,8 +103,13 @@ impl Project {
 
     /// What the latest run of the build script compiled, and did not find in its cache.
     pub fn compiled(&self) -> Vec<String> {
+        self.said("compiled ")
+    }
+
+    /// The rest of each line that the latest run of the build script began with `start`.
+    pub fn said(&self, start: &str) -> Vec<String> {
         let output = fs::read_to_string(self.script_folder().join("output")).unwrap();
-        output.lines().filter_map(|line| line.strip_prefix("compiled ")).map(str::to_owned).collect()
+        output.lines().filter_map(|line| line.strip_prefix(start)).map(str::to_owned).collect()
     }
 
     /// The files in one of the compiler's folders: `lib` or `cache`.

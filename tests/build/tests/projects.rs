@@ -82,6 +82,61 @@ fn an_edit_compiles_only_its_kernel() {
 }
 
 #[test]
+fn a_tuning_file_gives_tile_sizes_and_picks_a_body_until_the_code_changes() {
+    const KERNELS: &str = "use tilekiln::kernel::*;
+        #[kernel(body(other, variant = \"other\"))]
+        pub fn count(y: &mut Tensor<i32, N>) {
+            for n in grid(N) { y.store(n, y.load(n) + 1); }
+        }
+        #[helper]
+        fn other(y: &mut Tensor<i32>) {
+            for n in grid(y.dim(0)) { y.store(n, y.load(n) + 2); }
+        }";
+    let project = Project::new(SCRATCH, "tuning", "user-tuning", "2024");
+    let build = BUILD.replace("compile()", "Builder::new().targets([\"\"; 0]).tuning(\"kernels.tuning\").compile()");
+    project.write("build.rs", &build).write("src/kernels.rs", KERNELS).write(
+        "src/main.rs",
+        "mod kernels;
+        fn main() {
+            let device = tilekiln::Device::cpu().unwrap();
+            for length in [5, 100, 1000] {
+                let mut y = tilekiln::Tensor::<i32>::zeros(&device, [length]).unwrap();
+                kernels::count(&mut y).unwrap();
+                let (launch, sum) = (device.last_launch().unwrap(), y.to_vec().unwrap().iter().sum::<i32>());
+                print!(\"{sum}:{}{} \", launch.body, launch.tiles);
+            }
+        }",
+    );
+    let rung = if cfg!(target_arch = "x86_64") { "cpu:x86-64-v2" } else { "cpu:aarch64" };
+    let tune = |rows: &str| project.write("kernels.tuning", &format!("tilekiln tuning 1\n{rows}"));
+    let warnings = || project.said("cargo::warning=");
+
+    assert_eq!(tune(&format!("kernels::count 0 {rung} - - n=8 1")).succeed(&["run"]), "5: 100: 1000: ");
+    let stale = "kernels.tuning:2: this row is ignored: its key is stale, and `kernels::count` now has ";
+    let keys = warnings()[0].strip_prefix(stale).unwrap().to_owned();
+    let [other, own] = keys.split("; ").map(|key| &key[..16]).collect::<Vec<_>>().try_into().unwrap();
+    assert_eq!(keys, format!("{other} for kernel `count`, by `other`; {own} for kernel `count`"));
+
+    let rows = format!(
+        "kernels::count {own} {rung} N=128 - n=8 10\nkernels::count {own} {rung} N=1024 main - 90\n\
+         kernels::count {other} {rung} N=1024 main - 80\nkernels::count {own} cuda:sm_80 - - n=64 1"
+    );
+    project.write("src/kernels.rs", &format!("// Moving a kernel keeps its key.\n{KERNELS}"));
+    assert_eq!(tune(&rows).succeed(&["run"]), "5: 100:n=8 2000:other ");
+    assert_eq!((project.compiled(), warnings()), (vec![format!("kernel `count`, tuned to n=8 for {rung}")], vec![]));
+
+    assert!(
+        tune(&rows.replace("n=8", "q=8"))
+            .refusal()
+            .starts_with("error: `q` is not a `grid` or `tiles` axis of `kernels::count`\n --> kernels.tuning:2:1")
+    );
+
+    project.write("src/kernels.rs", &KERNELS.replace("+ 1", "+ 3"));
+    assert_eq!(tune(&rows).succeed(&["run"]), "15: 300: 2000:other ");
+    assert_eq!(warnings().iter().filter(|warning| warning.contains("stale")).count(), 3);
+}
+
+#[test]
 fn two_folders_give_the_same_bytes() {
     let [first, second] = ["here", "somewhere/else"].map(|folder| {
         let project = two_kernels(folder, "user-twice");
@@ -142,6 +197,7 @@ fn mistakes_stop_the_build_with_a_whole_message() {
         ("types", BUILD, host),
         ("borrows", BUILD, host),
         ("capture", BUILD, host),
+        ("bodies", BUILD, host),
         ("unlisted", BUILD, unlisted),
         ("no_build_script", "fn main() {}", host),
     ] {

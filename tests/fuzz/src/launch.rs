@@ -46,8 +46,7 @@ impl Program {
         let symbols: Vec<String> = grids.map(|grid| grid.symbol.clone()).collect();
         let entries = Vec::from_iter(symbols.iter().map(|symbol| entry(symbol))).leak();
         let interface = interface.clone();
-        let instance =
-            Instance { choices: vec![], interface: interface.clone(), ir: String::new(), artifacts, absent: vec![] };
+        let instance = Instance { interface: interface.clone(), artifacts, ..Default::default() };
         let bytes = Bundle { kernels: vec![Kernel { path: "case".into(), instances: vec![instance] }], symbols }
             .to_bytes()
             .leak();

@@ -2,6 +2,7 @@
 
 extern crate tilekiln_build as tilekiln;
 
+mod bodies;
 mod kernels;
 
 use std::{env, fs};

@@ -24,12 +24,14 @@ macro_rules! on_each_device {
 
 mod debugging;
 mod plans;
+mod transfers;
+mod variants;
 
 on_each_device!(views odd_bytes empty_tensors temps shared_temps assertions wrong_shapes wrong_memory);
 
 /// The device, unless it is a GPU and the software GPUs were not asked for. That is said past the harness' capture.
 fn open(name: &str) -> Option<Device> {
-    if ["wgpu", "cuda"].contains(&name) && !tilekiln_lanes::wanted() {
+    if ["wgpu", "cuda"].iter().any(|gpu| name.starts_with(gpu)) && !tilekiln_lanes::wanted() {
         return None;
     }
     Some(Device::by_name(name).unwrap())

@@ -1,0 +1,74 @@
+//! Everything that bundles hold or lack, as one table. Listing it loads no driver and runs no code.
+
+use std::fmt;
+
+use crate::{Arch, Artifact, Bundle, Instance, Machine, artifact_name};
+
+/// One artifact, or one rung that could not be built.
+#[derive(Clone, Debug)]
+pub struct Row<'a> {
+    /// The kernel's path.
+    pub kernel: &'a str,
+    /// The instance.
+    pub instance: &'a Instance,
+    /// The rung, which tells the kind of device too.
+    pub arch: Arch,
+    /// Its [`artifact_name`].
+    pub name: String,
+    /// The artifact, if it was built.
+    pub artifact: Option<&'a Artifact>,
+    /// Why it cannot run, whatever the arguments.
+    pub unavailable: Option<String>,
+}
+
+impl Bundle {
+    /// A row for each instance, rung and variant. Given the devices of a machine, it judges each artifact by those.
+    pub fn matrix(&self, devices: Option<&[Machine]>) -> Vec<Row<'_>> {
+        let mut rows = Vec::new();
+        for (kernel, instance) in self.kernels.iter().flat_map(|k| k.instances.iter().map(|one| (&*k.path, one))) {
+            let built = instance.artifacts.iter().map(|artifact| Row {
+                kernel,
+                instance,
+                arch: artifact.arch,
+                name: instance.name_of(artifact),
+                artifact: Some(artifact),
+                unavailable: devices.and_then(|devices| refusal(devices, artifact)),
+            });
+            let bodies = instance.bodies.iter().map(|body| (&*body.functions, &body.absent));
+            let absent = [("", &instance.absent)].into_iter().chain(bodies).flat_map(|(body, absent)| {
+                absent.iter().map(move |(arch, reason)| Row {
+                    kernel,
+                    instance,
+                    arch: *arch,
+                    name: artifact_name(arch.name(), body, "", ""),
+                    artifact: None,
+                    unavailable: Some(format!("could not be built: {reason}")),
+                })
+            });
+            let first = rows.len();
+            rows.extend(built.chain(absent));
+            rows[first..].sort_by_key(|row: &Row<'_>| Arch::ALL.iter().position(|arch| *arch == row.arch));
+        }
+        rows
+    }
+}
+
+/// The first device's reason, if none of the artifact's kind takes it.
+fn refusal(devices: &[Machine], artifact: &Artifact) -> Option<String> {
+    let kind = artifact.arch.device();
+    let suited = devices.iter().filter(|machine| machine.hardware.kind() == kind);
+    let obstacles: Vec<_> =
+        suited.map(|machine| machine.lacks(artifact.arch).or(machine.obstacle(artifact))).collect::<Option<_>>()?;
+    Some(obstacles.first().map_or_else(|| format!("needs a {kind} device"), ToString::to_string))
+}
+
+/// `kernels::matmul<T = f32> cuda:sm_80/main is available`.
+impl fmt::Display for Row<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.kernel)?;
+        if !self.instance.choices.is_empty() {
+            write!(f, "<{}>", self.instance.label())?;
+        }
+        write!(f, " {}:{} {}", self.arch.device(), self.name, self.unavailable.as_deref().unwrap_or("is available"))
+    }
+}

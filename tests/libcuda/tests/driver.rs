@@ -247,3 +247,71 @@ fn a_lost_device_stays_lost() {
         assert_eq!(Gpu::open(1).launch(ONE, 3, 0), CUDA_SUCCESS);
     });
 }
+
+#[test]
+fn a_graph_keeps_its_own_arguments_and_only_the_order_that_it_was_given() {
+    use std::ptr::null_mut;
+
+    use cudarc::driver::DevicePtr;
+
+    type Node = sys::CUgraphNode;
+    type Kernel = sys::CUDA_KERNEL_NODE_PARAMS_st;
+    type AddKernel = unsafe extern "C" fn(*mut Node, sys::CUgraph, *const Node, usize, *const Kernel) -> CUresult;
+    type Instantiate = unsafe extern "C" fn(*mut sys::CUgraphExec, sys::CUgraph, usize, usize, usize) -> CUresult;
+
+    // SAFETY: these are CUDA 10.0's signatures, each pointer is to a live local, and the simulator checks the rest.
+    check("", "is not a node of this graph", || unsafe {
+        let add = *sys::culib().get::<AddKernel>("cuGraphAddKernelNode").unwrap();
+        let instantiate = *sys::culib().get::<Instantiate>("cuGraphInstantiate").unwrap();
+        for (ordered, expect) in [(true, [2, 4, 0]), (false, [1, 2, 0])] {
+            let gpu = Gpu::open(0);
+            let (dst, context) = (gpu.data.device_ptr(&gpu.stream).0, gpu.context.cu_ctx());
+            let module = result::module::load_data(CString::new(ptx("6.3", "sm_75")).unwrap().as_ptr().cast()).unwrap();
+            let mut argument = dst;
+            let mut parameters = [(&raw mut argument).cast()];
+            let mut kernel = Kernel {
+                func: result::module::get_function(module, c"double".into()).unwrap(),
+                gridDimX: 1,
+                gridDimY: 1,
+                gridDimZ: 1,
+                blockDimX: 3,
+                blockDimY: 1,
+                blockDimZ: 1,
+                sharedMemBytes: 64 << 10,
+                kernelParams: parameters.as_mut_ptr(),
+                extra: null_mut(),
+            };
+            let (mut graph, mut instance, mut nodes) = (null_mut(), null_mut(), [null_mut(); 3]);
+            assert_eq!(sys::cuGraphCreate(&mut graph, 0), CUDA_SUCCESS);
+            assert_eq!(add(&mut nodes[0], graph, null_mut(), 0, &kernel), CUDA_ERROR_INVALID_VALUE, "no opt-in");
+            kernel.sharedMemBytes = 0;
+            assert_eq!(add(&mut nodes[0], graph, &graph.cast(), 1, &kernel), CUDA_ERROR_INVALID_VALUE);
+
+            // Three fills give [1, 2, 0], and the kernel doubles that if it is told to wait for them.
+            let fill = |node: &mut Node, index: u64, value, width| {
+                let fill = sys::CUDA_MEMSET_NODE_PARAMS {
+                    dst: dst + 4 * index,
+                    pitch: 0,
+                    value,
+                    elementSize: 4,
+                    width,
+                    height: 1,
+                };
+                sys::cuGraphAddMemsetNode(node, graph, null_mut(), 0, &fill, context)
+            };
+            assert_eq!([0, 4].map(|width| fill(&mut nodes[0], 0, 1, width)), [CUDA_ERROR_INVALID_VALUE; 2]);
+            for (index, value) in [1, 2, 0].into_iter().enumerate() {
+                assert_eq!(fill(&mut nodes[index], index as u64, value, 1), CUDA_SUCCESS);
+            }
+            assert_eq!(add(&mut null_mut(), graph, nodes.as_ptr(), if ordered { 3 } else { 0 }, &kernel), CUDA_SUCCESS);
+            parameters[0].cast::<u64>().write(0);
+            assert_eq!(instantiate(&mut instance, graph, 0, 0, 0), CUDA_SUCCESS);
+            assert_eq!(sys::cuGraphDestroy(graph), CUDA_SUCCESS);
+            assert_eq!(gpu.stream.clone_dtoh(&gpu.data).unwrap(), [1, 2, 3], "nothing has run yet");
+            assert_eq!(sys::cuGraphLaunch(instance, gpu.stream.cu_stream()), CUDA_SUCCESS);
+            assert_eq!(gpu.stream.clone_dtoh(&gpu.data).unwrap(), expect);
+            assert_eq!(sys::cuGraphExecDestroy(instance), CUDA_SUCCESS);
+            assert_eq!(sys::cuGraphLaunch(instance, gpu.stream.cu_stream()), CUDA_ERROR_INVALID_VALUE);
+        }
+    });
+}

@@ -29,6 +29,7 @@ lack() {
         type -P apt-get >/dev/null ||
             echo "qemu-aarch64, aarch64-linux-gnu-gcc and aarch64-linux-gnu-objdump, or Debian's apt-get to fetch them"
         ;;
+    node | npm) type -P "$1" >/dev/null || echo "$1, of Node.js 20 or newer, for Tint" ;;
     flock) type -P flock >/dev/null || echo "flock (Debian: util-linux)" ;;
     esac
 }
@@ -56,6 +57,7 @@ is_installed() {
     # A virtual environment's python is a link, which dangles once the machine's Python is replaced.
     local witness=bin/python
     [[ $1 != vulkan ]] || witness=lavapipe.json
+    [[ $1 != tint ]] || witness=node_modules/webgpu/package.json
     if [[ $1 == aarch64 ]]; then
         if has_aarch64_programs; then return 0; fi
         witness=programs/qemu-aarch64
@@ -104,6 +106,11 @@ make_kit() {
             "$folder/programs/$program" --version >/dev/null
         done
         ;;
+    tint)
+        mkdir "$folder"
+        pins tint | xargs npm install --silent --prefix "$folder" --save-exact --ignore-scripts --no-audit --no-fund
+        (cd "$folder" && node --input-type=module --eval 'import "webgpu"')
+        ;;
     vulkan)
         micromamba create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge \
             --file "$root/tests/tools/vulkan.txt"
@@ -137,6 +144,7 @@ install() {
         wanted+=("$kit")
         case $kit in
         aarch64) needs+=(apt-get) ;;
+        tint) needs+=(node npm) ;;
         vulkan) needs+=(micromamba) ;;
         peers) needs+=(python3 c++) ;;
         *) needs+=(python3) ;;

@@ -64,9 +64,10 @@ impl Gpu {
         Ok(Gpu { device, queue, features, limits, info, cache: Mutex::default(), lost })
     }
 
-    /// The name of what the device lacks of a feature, if it lacks anything.
-    pub fn lack(&self, feature: Feature) -> Option<&'static str> {
-        spelling(feature).difference(self.features).iter_names().next().map(|(name, _)| name)
+    /// wgpu's names for what the device lacks of a feature, if it lacks anything.
+    pub fn lack(&self, feature: Feature) -> Option<String> {
+        let names: Vec<&str> = spelling(feature).difference(self.features).iter_names().map(|(name, _)| name).collect();
+        (!names.is_empty()).then(|| names.join(" with "))
     }
 
     pub fn is_lost(&self) -> bool {
@@ -121,7 +122,8 @@ fn spelling(feature: Feature) -> Features {
     match feature {
         Feature::Subgroups => Features::SUBGROUP,
         Feature::F16 => Features::SHADER_F16,
-        Feature::F64 => Features::SHADER_F64,
+        // naga reaches an f64's bits only through a u64.
+        Feature::F64 => Features::SHADER_F64 | Features::SHADER_INT64,
         Feature::WideAtomics => Features::SHADER_INT64 | Features::SHADER_INT64_ATOMIC_ALL_OPS,
     }
 }

@@ -4,6 +4,9 @@ mod buffer;
 mod gpu;
 mod pipeline;
 mod plan;
+mod probe;
+#[cfg(test)]
+mod tests;
 
 use std::any::Any;
 use std::collections::HashMap;
@@ -70,6 +73,7 @@ impl WebGpu {
                 return Err(error!(Unavailable, "{} lacks the feature {feature}", gpu.info.name));
             }
         }
+        gpu.check_loops()?;
         Ok(WebGpu { machine: configured(Machine::new(gpu.hardware(), &chain))?, gpu: Arc::new(gpu) })
     }
 

@@ -19,7 +19,7 @@ pub(super) struct Pipeline {
 impl Gpu {
     /// The features and limits that selection holds artifacts to.
     pub fn hardware(&self) -> Hardware {
-        let lack = |&feature| Some((feature, self.lack(feature)?.to_string()));
+        let lack = |&feature| Some((feature, self.lack(feature)?));
         Hardware::Wgpu {
             lacks: Feature::ALL.iter().filter_map(lack).collect(),
             buffers: self.limits.max_storage_buffers_per_shader_stage,
@@ -67,7 +67,7 @@ impl Gpu {
         })
     }
 
-    fn module(&self, label: Option<&str>, source: &str) -> Result<wgpu::ShaderModule> {
+    pub fn module(&self, label: Option<&str>, source: &str) -> Result<wgpu::ShaderModule> {
         let descriptor = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) };
         let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
         let mut made = None;

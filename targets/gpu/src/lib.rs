@@ -14,13 +14,15 @@ mod table;
 mod target;
 mod variant;
 
+use std::collections::BTreeSet;
+
 use lower::Findings;
 use plan::Plan;
 use table::Sizes;
 use target::{Language, Target};
 use tilekiln_bundle::{Arch, Artifact, Code, GpuGrid, Guard};
-use tilekiln_ir::{Diagnostic, Kernel, Location, Stmt};
-use variant::Variant;
+use tilekiln_ir::{Diagnostic, Kernel, Location};
+use variant::{Run, Variant};
 
 /// The most words that a grid can take: CUDA passes 4,096 bytes.
 const MOST_WORDS: usize = 512;
@@ -32,7 +34,7 @@ const WORKERS: u32 = 512;
 ///
 /// # Errors
 ///
-/// If the kernel uses what the rung lacks, or passes one of its limits.
+/// If the kernel passes one of the rung's limits.
 pub fn compile(fused: &Kernel, arch: Arch) -> Result<Vec<Artifact>, Diagnostic> {
     compile_for(fused, target(arch)?)
 }
@@ -50,7 +52,6 @@ fn target(arch: Arch) -> Result<Target, Diagnostic> {
 
 fn compile_for(fused: &Kernel, target: Target) -> Result<Vec<Artifact>, Diagnostic> {
     let fused = &*tilekiln_passes::without_fp8(fused);
-    support::check(fused, &target)?;
     let (mut artifacts, mut refusal) = (Vec::new(), None);
     for variant in Variant::all(&target) {
         refusal = compile_variant(fused, target, variant).map(|artifact| artifacts.extend(artifact)).err();
@@ -66,11 +67,14 @@ fn compile_variant(fused: &Kernel, target: Target, variant: Variant) -> Result<O
         let lengths = tilekiln_passes::schedule(&mut kernel, &table);
         let mut findings = Findings { guards: table.guards.into_inner(), assertions: Vec::new() };
         findings.guards.extend(lengths.into_iter().map(|(length, most)| Guard::AtMost(length, most.into())));
-        if findings.guards.is_empty() && (variant.thin || (variant.dense && !target.warps && !stores_narrow(fused))) {
+        if findings.guards.is_empty() && variant.thin {
             return Ok(None);
         }
         tilekiln_passes::deal(&mut kernel, WORKERS);
         tilekiln_passes::roll(&mut kernel)?;
+        if findings.guards.is_empty() && variant.dense && !target.warps && !has_vectors(&kernel, &target, &variant) {
+            return Ok(None);
+        }
         tilekiln_passes::mask(&mut kernel);
         let (code, excess) = compile_grids(&kernel, target, variant, &mut findings)?;
         match excess {
@@ -100,6 +104,7 @@ fn compile_grids(
     findings: &mut Findings,
 ) -> Result<(Code, Option<Diagnostic>), Diagnostic> {
     let (mut grids, mut version, mut excess) = (Vec::new(), (6, 3), None);
+    let mut features = BTreeSet::new();
     for (number, grid) in kernel.grids.iter().enumerate() {
         support::check_tiles(kernel, grid)?;
         let plan = Plan::new(kernel, grid, target, variant);
@@ -115,7 +120,11 @@ fn compile_grids(
             kernel.name.chars().filter(|letter| letter.is_ascii_alphanumeric() || *letter == '_').collect();
         let entry = format!("grid{number}_{name}");
         let (source, shared) = match target.language {
-            Language::Wgsl => print::wgsl::print(&program, &kernel.interface, &entry),
+            Language::Wgsl => {
+                let shader = print::wgsl::print(&program, &kernel.interface, &target, &entry);
+                features.extend(shader.features);
+                (shader.source, shader.shared)
+            }
             Language::Ptx(capability) => {
                 let (source, needed) = print::ptx::print(&program, &entry, capability);
                 version = version.max(needed);
@@ -129,19 +138,19 @@ fn compile_grids(
             excess = Some(Diagnostic::new(&grid.location, message));
             break;
         }
+        let code = GpuGrid { source, entry, words: program.words, groups, threads: program.threads, shared };
         if target.is_wgsl() {
             let refuse = |error| Diagnostic::new(&grid.location, format!("naga refuses this grid's shader: {error}"));
-            print::wgsl::validate(&source).map_err(refuse)?;
+            print::wgsl::validate(&code.source_for_naga(), &features).map_err(refuse)?;
         }
-        grids.push(GpuGrid { source, entry, words: program.words, groups, threads: program.threads, shared });
+        grids.push(code);
     }
+    findings.guards.extend(features.into_iter().map(Guard::Feature));
     Ok((if target.is_wgsl() { Code::Wgsl(grids) } else { Code::Ptx { version, grids } }, excess))
 }
 
-/// Whether a kernel that does little else stores elements narrower than a word, which WGSL does slowly unless rows are
-/// aligned.
-fn stores_narrow(kernel: &Kernel) -> bool {
-    let narrow = |stmt: &&Stmt| matches!(stmt, Stmt::Store { tensor, .. } if kernel.interface.tensors[*tensor].dtype.bytes() < 4);
-    kernel.grids.iter().all(|grid| table::products(kernel, grid).is_empty())
-        && kernel.grids.iter().any(|grid| grid.body.walk().iter().any(narrow))
+/// Whether any access of a scheduled kernel covers several elements.
+fn has_vectors(kernel: &Kernel, target: &Target, variant: &Variant) -> bool {
+    let accesses = kernel.grids.iter().flat_map(|grid| plan::accesses(kernel, grid));
+    accesses.filter_map(|(tensor, index)| Run::of(kernel, target, variant, tensor, index)).any(|run| run.bits > 0)
 }

@@ -6,7 +6,7 @@
 //! until no phase loses rank.
 
 use crate::layout::{Bit, LANE_BITS, Layout, leading, rank};
-use crate::target::Target;
+use crate::target::VECTOR;
 
 /// A linear map from a tile's bits to byte offsets.
 #[derive(Clone, Debug)]
@@ -83,8 +83,8 @@ impl Party {
 
 impl Swizzle {
     /// Arranges a tile for `parties`, of which the first writes it. A copy from global memory dictates `minor`.
-    pub fn new(target: &Target, bits: &[Bit], bytes: u32, parties: &[Party], minor: Option<Vec<Bit>>) -> Swizzle {
-        let minor = minor.unwrap_or_else(|| best_minor(target, bits, bytes, parties));
+    pub fn new(bits: &[Bit], bytes: u32, parties: &[Party], minor: Option<Vec<Bit>>) -> Swizzle {
+        let minor = minor.unwrap_or_else(|| best_minor(bits, bytes, parties));
         let phases: Vec<Vec<Bit>> = parties.iter().map(|party| party.phase(&minor, bytes)).collect();
         let order = leading(&leading(&minor, &phases[0]), bits);
         let step = (bytes << minor.len()).max(4);
@@ -124,8 +124,8 @@ impl Swizzle {
 }
 
 /// The low bits of the axis along which the parties' accesses are widest. Reads count double, as they repeat.
-fn best_minor(target: &Target, bits: &[Bit], bytes: u32, parties: &[Party]) -> Vec<Bit> {
-    let most = (target.vector / bytes).max(1).ilog2();
+fn best_minor(bits: &[Bit], bytes: u32, parties: &[Party]) -> Vec<Bit> {
+    let most = (VECTOR / bytes).ilog2();
     let candidates = bits.iter().filter(|bit| bit.place == 0).map(|first| {
         let run = (0..most).map(|place| Bit { place, ..*first }).take_while(|bit| bits.contains(bit));
         let mut minor: Vec<Bit> = run.collect();

@@ -30,7 +30,7 @@ pub struct Sizes {
 }
 
 /// The dots of a grid that have both rows and columns.
-pub fn products(kernel: &Kernel, grid: &Grid) -> Vec<Factors> {
+fn products(kernel: &Kernel, grid: &Grid) -> Vec<Factors> {
     let dots = values(grid).into_iter().filter_map(|value| Factors::of(kernel, value));
     dots.filter(|dot| dot.sides.iter().all(|side| !side.is_empty())).collect()
 }
@@ -168,6 +168,7 @@ impl Sizes {
                 _ if thin => (32, 256 / dot.dtype.bytes()),
                 Some(_) if fast && self.target.stages > 1 => (128, 128 / dot.dtype.bytes()),
                 Some(_) => (128, 64 / dot.dtype.bytes()),
+                None if self.variant.dense && !self.target.warps && self.target.packs(dot.dtype) => (128, 64),
                 None => (128, 16),
             };
             if !fast || dot.dtype.bytes() > 4 {
@@ -261,8 +262,8 @@ impl Table for Sizes {
                     (false, Some(_)) => 0,
                     _ => 1,
                 };
-                let bytes = self.target.shared_bytes(data.dtype) << bit_count(kernel, &data.axes);
-                *staged.entry(owner).or_default() += copies * bytes;
+                let bytes = if self.target.packs(data.dtype) { 1 } else { self.target.shared_bytes(data.dtype) };
+                *staged.entry(owner).or_default() += copies * (bytes << bit_count(kernel, &data.axes));
             }
         }
         let resident = staged.remove(&None).unwrap_or(0);

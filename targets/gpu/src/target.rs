@@ -3,6 +3,9 @@
 use tilekiln_bundle::Arch;
 use tilekiln_ir::DType;
 
+/// The widest access to memory, in bytes.
+pub const VECTOR: u32 = 16;
+
 /// The language that a rung is printed in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
@@ -19,8 +22,12 @@ pub struct Target {
     /// Whether there are warps of 32 lanes, with shuffles and `ldmatrix`. Without them shared memory holds only words,
     /// and registers are kept few, since the driver's compiler is unknown.
     pub warps: bool,
-    /// The widest access to memory, in bytes.
-    pub vector: u32,
+    /// Whether there are subgroups, with shuffles. Only the running shader knows how many lanes they have.
+    pub subgroups: bool,
+    /// Whether the hardware widens f16.
+    pub f16: bool,
+    /// Whether one instruction sums the products of four pairs of bytes.
+    pub packed_dots: bool,
     /// The bytes of shared memory that a workgroup may have.
     pub shared: u32,
     /// The buffers in the ring of a stream. With one, a stream is a plain copy.
@@ -37,14 +44,16 @@ pub struct MmaShape {
 impl Target {
     /// The description of `arch`, if it is a GPU's.
     pub fn of(arch: Arch) -> Option<Target> {
-        let (language, vector, shared, stages) = match arch {
-            Arch::WgslCore | Arch::WgslSubgroups => (Language::Wgsl, 4, 16, 1),
-            Arch::Sm75 => (Language::Ptx(75), 16, 64, 1),
+        let (language, shared, stages) = match arch {
+            Arch::WgslCore | Arch::WgslSubgroups => (Language::Wgsl, 16, 1),
+            Arch::Sm75 => (Language::Ptx(75), 64, 1),
             // Capabilities 8.6, 8.9 and 12.0 run this rung too, and have less than 8.0 has.
-            Arch::Sm80 => (Language::Ptx(80), 16, 99, 3),
+            Arch::Sm80 => (Language::Ptx(80), 99, 3),
             _ => return None,
         };
-        Some(Target { arch, language, warps: language != Language::Wgsl, vector, shared: shared * 1024, stages })
+        let (warps, subgroups) = (language != Language::Wgsl, arch == Arch::WgslSubgroups);
+        let (f16, packed_dots) = (warps || subgroups, warps || subgroups);
+        Some(Target { arch, language, warps, subgroups, f16, packed_dots, shared: shared * 1024, stages })
     }
 
     pub fn is_wgsl(&self) -> bool {
@@ -56,7 +65,17 @@ impl Target {
         matches!(self.language, Language::Ptx(own) if own >= capability)
     }
 
-    /// The bytes that one element takes in shared memory.
+    /// The most elements in one access to a tensor. Where registers are kept few, that is four.
+    pub fn vector(&self, dtype: DType) -> u32 {
+        (VECTOR / dtype.bytes()).min(if self.warps { VECTOR } else { 4 })
+    }
+
+    /// Whether factors of `dtype` are multiplied four at a time, from a word.
+    pub fn packs(&self, dtype: DType) -> bool {
+        self.packed_dots && matches!(dtype, DType::I8 | DType::U8)
+    }
+
+    /// The bytes that one element takes in shared memory, unless it is packed.
     pub fn shared_bytes(&self, dtype: DType) -> u32 {
         if self.warps { dtype.bytes() } else { dtype.bytes().max(4) }
     }

@@ -54,7 +54,7 @@ impl Run {
             affine.axes.remove(&axis);
             run.multiples = vec![start.clone(), end.clone(), data.shape.last()?.clone(), affine.constant];
             run.multiples.extend(affine.axes.into_values().chain(affine.opaque.into_values()));
-            let most = (target.vector / data.dtype.bytes()).clamp(1, capacity(kernel, axis)).ilog2() as usize;
+            let most = target.vector(data.dtype).min(capacity(kernel, axis)).ilog2() as usize;
             run.bits = (1..=most).rev().find(|&bits| run.guards(kernel, bits).is_some()).unwrap_or(0);
         }
         Some(run)

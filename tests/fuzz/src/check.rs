@@ -19,8 +19,7 @@ use crate::views::Placement;
 use crate::{Case, Lane, Verdict};
 
 /// Parts of the errors for the limits that `docs/semantics.md` states. Any other refusal is a failure.
-const LIMITS: &[&str] =
-    &["which may be too long for one tile", "bytes of shared memory", "bytes of scratch", "has no 64-bit"];
+const LIMITS: &[&str] = &["which may be too long for one tile", "bytes of shared memory", "bytes of scratch"];
 
 /// One launch, with what the interpreter makes of it. That is nothing if an assertion fails.
 struct Expectation {

@@ -145,10 +145,7 @@ impl Writer {
     /// Two factors that both have `over`, and whose sum of products is exact. The first may be `tile`.
     pub fn factors(&mut self, tile: Tile, over: &Shape) -> Option<[Tile; 2]> {
         use DType::*;
-        let dtype = match self.random.pick(&[F32, F32, F32, F32, F16, F16, BF16, F64, I8, U8]) {
-            F64 if self.options.portable => F32,
-            dtype => dtype,
-        };
+        let dtype = self.random.pick(&[F32, F32, F32, F32, F16, F16, BF16, F64, I8, U8]);
         // A dimension is contracted, or in one factor, or in both, or in neither.
         let mut sides = [Vec::new(), Vec::new()];
         for dim in 0..DIMS {

@@ -23,7 +23,7 @@ use tilekiln_ir::{Kernel, check_rules, verify};
 pub struct Options {
     /// The most that the product of its dimensions may be.
     pub volume: u64,
-    /// Whether it keeps to what is exact on WGSL: no 64-bit tensors, and only floats that are small whole numbers.
+    /// Whether it keeps to what is exact on WGSL: only floats that are small whole numbers.
     pub portable: bool,
 }
 

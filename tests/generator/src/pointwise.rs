@@ -52,8 +52,6 @@ impl Writer {
         } else if tile.dtype.is_float() {
             if self.options.portable && dtype.is_float() {
                 tile = self.tame(tile, exact_up_to(dtype));
-            } else if self.options.portable && dtype.bytes() == 8 {
-                tile = self.cast(tile, DType::I32);
             }
             bound = if tile.bound <= exact_up_to(dtype) { tile.bound } else { f64::INFINITY };
         }

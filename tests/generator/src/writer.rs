@@ -201,8 +201,7 @@ impl Writer {
         if wanted(self.usual) && !self.random.one_in(3) {
             return self.usual;
         }
-        let allowed = |dtype: &DType| wanted(*dtype) && !(self.options.portable && dtype.bytes() == 8);
-        let dtypes: Vec<DType> = DType::ALL.into_iter().filter(allowed).collect();
+        let dtypes: Vec<DType> = DType::ALL.into_iter().filter(|&dtype| wanted(dtype)).collect();
         self.random.pick(&dtypes)
     }
 }

@@ -40,8 +40,10 @@ impl Promise {
         if matches!(self, Promise::PlacesOrFlushed(_)) && got == 0.0 && truth.abs() - limit * unit < least_normal {
             return (0.0, limit);
         }
-        // Infinity counts as the place after the greatest finite value.
-        let distance = (got.clamp(-beyond, beyond) - truth.clamp(-beyond, beyond)).abs();
+        // Infinity counts as the place after the greatest finite value, which for f64 is no f64.
+        let last = if T::BITS == 64 { f64::MAX } else { beyond };
+        let past_last = if got.is_infinite() && T::BITS == 64 { place::<f64>(last) } else { 0.0 };
+        let distance = (got.clamp(-last, last) - truth.clamp(-last, last)).abs() + past_last;
         let rounding = if T::BITS == 16 { place::<T>(got) / 2.0 } else { 0.0 };
         ((distance - rounding).max(0.0) / unit, limit)
     }

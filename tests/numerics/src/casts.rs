@@ -4,7 +4,7 @@ use tilekiln::{Element, bf16, f16};
 
 use crate::inputs::{around, is_ordinary, noise, same};
 use crate::kernels::narrow_casts::Instance;
-use crate::lane::{Lane, expect_refusal, first_faults};
+use crate::lane::{Lane, first_faults};
 use crate::{Outcome, kernels};
 
 const TYPES: [&str; 13] = ["bool", "i8", "u8", "i16", "u16", "i32", "u32", "f16", "bf16", "f32", "i64", "u64", "f64"];
@@ -93,7 +93,7 @@ fn compare(lane: &Lane, words: &[u64], results: &[u64], pairs: Vec<(usize, usize
             let excused = match float(target, got).zip(float(target, truth)) {
                 Some((got, truth)) => same(got, truth),
                 // WGSL may flush a subnormal before it compares it with zero.
-                None => wgsl && target == 0 && !is_ordinary(f64::from_bits(truths[source][12])),
+                None => wgsl && target == 0 && !is_ordinary::<f32>(f64::from_bits(truths[source][12])),
             };
             if !excused {
                 let (source, target) = (TYPES[source], TYPES[target]);
@@ -134,7 +134,7 @@ pub fn narrow(lane: &Lane) -> Outcome {
 
 pub fn wide(lane: &Lane) -> Outcome {
     let (words, pairs) = (words(13), pairs(false));
-    let launch = |x| lane.results(&[pairs.len(), words.len()], |y| kernels::wide_casts(&x, y));
-    let results = lane.list(&words).and_then(launch);
-    if lane.is_wgsl() { expect_refusal(results, "64") } else { compare(lane, &words, &results?, pairs) }
+    let x = lane.list(&words)?;
+    let results = lane.results(&[pairs.len(), words.len()], |y| kernels::wide_casts(&x, y))?;
+    compare(lane, &words, &results, pairs)
 }

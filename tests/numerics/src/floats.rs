@@ -5,7 +5,7 @@ use tilekiln::Tensor;
 use crate::accuracy::{Promise, Worst};
 use crate::inputs::{Format, edges, is_ordinary, noise, spread, uniform};
 use crate::kernels::floats::Instance;
-use crate::lane::{Lane, expect_refusal, first_faults};
+use crate::lane::{Lane, first_faults};
 use crate::{Outcome, kernels};
 
 const NAMES: [&str; 15] = [
@@ -66,27 +66,24 @@ fn operands<T: Format>() -> Vec<[T; 3]> {
 }
 
 /// WGSL may round either way, and `%`, `sqrt` and fused operations have the errors of the steps that they stand for.
-fn promise_on_wgsl(name: &str, [a, b, c]: [f64; 3], truth: f64) -> Option<Promise> {
+fn promise_on_wgsl<T: Format>(name: &str, [a, b, c]: [f64; 3], truth: f64) -> Option<Promise> {
+    let (unit, least) =
+        if T::BITS == 64 { (f64::EPSILON, f64::MIN_POSITIVE) } else { (f32::EPSILON.into(), f32::MIN_POSITIVE.into()) };
     let promise = match name {
         "+" | "-" | "*" => Promise::PlacesOrFlushed(1.0),
-        "/" if b.abs() > 2f64.powi(126) => return None,
+        "/" if b.abs() > 1.0 / least => return None,
         "/" => Promise::PlacesOrFlushed(3.0),
         "sqrt" => Promise::Places(5.0),
-        "%" if !is_ordinary(a / b) => return None,
-        "%" => Promise::Absolute(b.abs() + a.abs() * 2f64.powi(-21)),
-        "a * b + c" | "mul_add" if !is_ordinary(a * b) || !is_ordinary(c) => return None,
-        "a * b + c" | "mul_add" => Promise::Absolute((a * b).abs() * 2f64.powi(-22) + f64::from(f32::MIN_POSITIVE)),
+        "%" if !is_ordinary::<T>(a / b) => return None,
+        "%" => Promise::Absolute(b.abs() + a.abs() * (4.0 * unit)),
+        "a * b + c" | "mul_add" if !is_ordinary::<T>(a * b) || !is_ordinary::<T>(c) => return None,
+        "a * b + c" | "mul_add" => Promise::Absolute((a * b).abs() * (2.0 * unit) + least),
         _ => Promise::Absolute(0.0),
     };
-    [a, b, truth].into_iter().all(is_ordinary).then_some(promise)
+    [a, b, truth].into_iter().all(is_ordinary::<T>).then_some(promise)
 }
 
 pub fn check<T: Format + Instance>(lane: &Lane) -> Outcome {
-    let outcome = compare::<T>(lane);
-    if T::BITS == 64 && lane.is_wgsl() { expect_refusal(outcome, "f64") } else { outcome }
-}
-
-fn compare<T: Format + Instance>(lane: &Lane) -> Outcome {
     let (operands, wgsl) = (operands::<T>(), lane.is_wgsl());
     let rows: Vec<T> = (0..3).flat_map(|row| operands.iter().map(move |triple| triple[row])).collect();
     let x = Tensor::from_slice(&lane.device, [3, operands.len()], &rows)?;
@@ -98,7 +95,7 @@ fn compare<T: Format + Instance>(lane: &Lane) -> Outcome {
         for (row, name) in NAMES.into_iter().enumerate() {
             let either_zero = wide[0] == 0.0 && wide[1] == 0.0 && name.ends_with("imum");
             let exact = if either_zero { Promise::Absolute(0.0) } else { Promise::Exact };
-            if let Some(promise) = if wgsl { promise_on_wgsl(name, wide, truths[row]) } else { Some(exact) } {
+            if let Some(promise) = if wgsl { promise_on_wgsl::<T>(name, wide, truths[row]) } else { Some(exact) } {
                 let got = results[row * operands.len() + column];
                 worst[row].note(promise, got, truths[row], || format!("{name} of {triple:?}"));
             }

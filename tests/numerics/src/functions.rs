@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LN_2, SQRT_2};
 use crate::accuracy::{Promise, Worst};
 use crate::inputs::{Format, around, edges, is_ordinary, noise, power_of_two, same, spread, uniform};
 use crate::kernels::functions::Instance;
-use crate::lane::{Lane, expect_refusal, first_faults};
+use crate::lane::{Lane, first_faults};
 use crate::{Outcome, kernels};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,9 +65,11 @@ impl Function {
     }
 
     /// The same on WGSL, whose specification allows `exp2` as much as `exp`, and `tanh` an absolute error.
-    fn promise_on_wgsl(self, x: f64, truth: f64) -> Option<Promise> {
+    fn promise_on_wgsl<T: Format>(self, x: f64, truth: f64) -> Option<Promise> {
         match self {
-            _ if !is_ordinary(x) || !is_ordinary(truth) => None,
+            _ if !is_ordinary::<T>(x) || !is_ordinary::<T>(truth) => None,
+            // f64 uses none of the driver's functions.
+            _ if T::BITS == 64 && x != 0.0 => self.promise(x, true),
             Sin | Cos => (x.abs() <= 8192.0).then_some(Promise::Absolute(1.0 / 512.0)),
             _ if x == 0.0 => Some(Promise::Absolute(0.0)),
             Exp2 => Exp.promise(x, false),
@@ -91,7 +93,7 @@ fn sweep<T: Format + Instance>(lane: &Lane, batches: impl IntoIterator<Item = Ve
                 let (x, call) = (input.widen(), || format!("{function:?}({input:?})"));
                 let truth = function.truth(x, T::BITS == 64);
                 let promise =
-                    if wgsl { function.promise_on_wgsl(x, truth) } else { function.promise(x, T::BITS == 64) };
+                    if wgsl { function.promise_on_wgsl::<T>(x, truth) } else { function.promise(x, T::BITS == 64) };
                 promise.into_iter().for_each(|promise| worst.note(promise, got, truth, call));
                 let limited =
                     matches!(function, Sin | Cos | Tanh | Erf) && x.is_finite() && (!wgsl || promise.is_some());
@@ -101,7 +103,7 @@ fn sweep<T: Format + Instance>(lane: &Lane, batches: impl IntoIterator<Item = Ve
             }
         }
     }
-    conclude(lane, T::BITS == 32, &worst)
+    conclude(lane, T::BITS >= 32, &worst)
 }
 
 fn conclude(lane: &Lane, shown: bool, worst: &[Worst]) -> Outcome {
@@ -133,8 +135,7 @@ pub fn halves<T: Format + Instance>(lane: &Lane) -> Outcome {
 }
 
 pub fn doubles(lane: &Lane) -> Outcome {
-    let outcome = sweep(lane, [inputs::<f64>()]);
-    if lane.is_wgsl() || lane.is_cuda() { expect_refusal(outcome, "f64") } else { outcome }
+    sweep(lane, [inputs::<f64>()])
 }
 
 /// Every pair of edges, and `count` bases with exponents that spread the results over the whole range and past it.
@@ -151,10 +152,10 @@ fn power_inputs(seed: u64, count: usize) -> (Vec<f32>, Vec<f32>) {
     pairs.chain(seeded).unzip()
 }
 
-fn power_promise(x: f64, y: f64, truth: f64, wgsl: bool) -> Option<Promise> {
+fn power_promise<T: Format>(x: f64, y: f64, truth: f64, wgsl: bool) -> Option<Promise> {
     let special = [x, y].iter().any(|value| *value == 0.0 || !value.is_finite()) || x == 1.0 || x == -1.0;
     match (special, wgsl) {
-        (_, true) if ![x, y, truth].into_iter().all(is_ordinary) => None,
+        (_, true) if ![x, y, truth].into_iter().all(is_ordinary::<T>) => None,
         (true, true) => Some(Promise::Absolute(0.0)),
         (true, false) => Some(Promise::Exact),
         _ => Some(Promise::PlacesOrFlushed(4.0 + 8.0 * (y * x.abs().log2()).abs().min(1e3))),
@@ -172,12 +173,35 @@ pub fn powers(lane: &Lane) -> Outcome {
             let (row, column) = (at / bases.len(), at % bases.len());
             let (x, y) = (bases[column], if row == 0 { exponents[column] } else { kernels::EXPONENTS[row - 1] });
             let truth = f64::from(x).powf(y.into());
-            if let Some(promise) = power_promise(x.into(), y.into(), truth, wgsl) {
+            if let Some(promise) = power_promise::<f32>(x.into(), y.into(), truth, wgsl) {
                 worst[row].note(promise, got, truth, || format!("Pow({x:?}, {y:?})"));
             }
         }
     }
     conclude(lane, true, &worst)
+}
+
+/// Every pair of edges, and seeded bases with exponents that spread the results over the whole range and past it.
+pub fn double_powers(lane: &Lane) -> Outcome {
+    let edges = [edges::<f64>(), vec![2.0, -2.0, 1023.0, 1024.0, -1022.0, -1074.0]].concat();
+    let pairs = edges.iter().flat_map(|&x| edges.iter().map(move |&y| (x, y)));
+    let seeded = noise(0).zip(uniform(1, 1.0)).take(20_000).map(|(bits, unit)| {
+        let (any, near_one) =
+            (f64::from_bits(bits), f64::from_bits(0x3fe0 << 48 | bits >> 12) * f64::from(1 + (bits as u8 >> 7)));
+        let x = if bits & 1 == 0 { any } else { near_one.copysign(any) };
+        let y = unit * [1.0, 8.0, 1100.0][(bits >> 1) as usize % 3] / x.abs().log2();
+        (x, if x < 0.0 { y.round() } else { y })
+    });
+    let (bases, exponents): (Vec<f64>, Vec<f64>) = pairs.chain(seeded).unzip();
+    let (x, exponent, mut worst) = (lane.list(&bases)?, lane.list(&exponents)?, Worst::default());
+    let results = lane.results(&[bases.len()], |y| kernels::double_powers(&x, &exponent, y))?;
+    for ((x, y), got) in bases.into_iter().zip(exponents).zip(results) {
+        let truth = libm::pow(x, y);
+        if let Some(promise) = power_promise::<f64>(x, y, truth, lane.is_wgsl()) {
+            worst.note(promise, got, truth, || format!("Pow({x:?}, {y:?})"));
+        }
+    }
+    conclude(lane, true, &[worst])
 }
 
 pub fn scalars_match_vectors(lane: &Lane) -> Outcome {

@@ -99,7 +99,12 @@ pub fn same(a: f64, b: f64) -> bool {
     a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan()
 }
 
-/// Whether WGSL's arithmetic is held to anything on this value: it is zero, or normal as an f32.
-pub fn is_ordinary(value: f64) -> bool {
-    value == 0.0 || (f64::from(f32::MIN_POSITIVE)..=f64::from(f32::MAX)).contains(&value.abs())
+/// Whether WGSL's arithmetic on `T` is held to anything on this value: it is zero, or normal in the type that computes.
+pub fn is_ordinary<T: Format>(value: f64) -> bool {
+    value == 0.0
+        || if T::BITS == 64 {
+            value.is_normal()
+        } else {
+            (f32::MIN_POSITIVE.into()..=f32::MAX.into()).contains(&value.abs())
+        }
 }

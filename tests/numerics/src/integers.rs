@@ -4,7 +4,7 @@ use tilekiln::{Element, Tensor};
 
 use crate::inputs::noise;
 use crate::kernels::integers::Instance;
-use crate::lane::{Lane, expect_refusal, first_faults};
+use crate::lane::{Lane, first_faults};
 use crate::{Outcome, kernels};
 
 const NAMES: [&str; 9] = ["/", "%", "<<", ">>", "*", "/ uniform", "<< uniform", ">> uniform", "/ constant"];
@@ -79,11 +79,6 @@ fn dividends<T: Integer>(divisors: &[T], divisor: T) -> impl Iterator<Item = T> 
 }
 
 pub fn check<T: Integer>(lane: &Lane) -> Outcome {
-    let outcome = compare::<T>(lane);
-    if T::BITS == 64 && lane.is_wgsl() { expect_refusal(outcome, std::any::type_name::<T>()) } else { outcome }
-}
-
-fn compare<T: Integer>(lane: &Lane) -> Outcome {
     let divisors = divisors::<T>();
     let a: Vec<T> = divisors.iter().flat_map(|&divisor| dividends(&divisors, divisor)).collect();
     // The first part of a row meets a different divisor in each lane, and the multiples meet their own.

@@ -8,7 +8,7 @@ use crate::Outcome;
 
 /// The interpreter, each GPU rung, and each CPU rung that this processor has.
 pub fn names() -> Vec<&'static str> {
-    let mut names = vec!["reference:whole", "wgpu", "cuda:sm_75", "cuda:sm_80"];
+    let mut names = vec!["reference:whole", "wgpu:core", "wgpu:subgroups", "cuda:sm_75", "cuda:sm_80"];
     if cfg!(target_arch = "x86_64") {
         let wide = ["cpu:x86-64-v3", "cpu:x86-64-v4"];
         let absent = |name| Device::by_name(name).is_err_and(|error| error.kind() == ErrorKind::Unavailable);
@@ -27,11 +27,7 @@ pub struct Lane {
 
 impl Lane {
     pub fn is_wgsl(&self) -> bool {
-        self.device.name() == "wgpu"
-    }
-
-    pub fn is_cuda(&self) -> bool {
-        self.device.name().starts_with("cuda")
+        self.device.name().starts_with("wgpu")
     }
 
     pub fn is_cpu(&self) -> bool {
@@ -52,13 +48,6 @@ impl Lane {
         launch(&mut output)?;
         Ok(output.to_vec()?)
     }
-}
-
-/// Passes if the device said that it lacks a type or a function, with `name` in its message.
-pub fn expect_refusal<T>(outcome: Outcome<T>, name: &str) -> Outcome {
-    let Err(error) = outcome else { return Err(format!("the manual says that this device lacks {name}").into()) };
-    let kind = error.downcast_ref::<tilekiln::Error>().map(tilekiln::Error::kind);
-    if kind == Some(ErrorKind::Unsupported) && error.to_string().contains(name) { Ok(()) } else { Err(error) }
 }
 
 /// Fails with the first fault of each row that has one.

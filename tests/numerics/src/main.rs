@@ -33,6 +33,7 @@ const CASES: &[Case] = &[
     ("functions::bf16", functions::halves::<bf16>),
     ("functions::f64", functions::doubles),
     ("functions::pow", functions::powers),
+    ("functions::pow_f64", functions::double_powers),
     ("functions::scalars_match_vectors", functions::scalars_match_vectors),
     ("floats::f32", floats::check::<f32>),
     ("floats::f16", floats::check::<f16>),

@@ -63,8 +63,8 @@ impl Builder {
         if !self.target.is_wgsl() {
             return self.op(Op::Unordered, ty, &[reg, reg]);
         }
-        let magnitude = self.abs(reg, ty);
-        self.with(Op::Compare(CompareOp::Gt), magnitude, 0x7f80_0000)
+        let (magnitude, infinity) = (self.abs(reg, ty), self.float(ty, f64::INFINITY));
+        self.compare(CompareOp::Gt, ty.width().unsigned(), magnitude, infinity)
     }
 
     pub fn abs(&mut self, reg: Reg, ty: Type) -> Reg {

@@ -3,7 +3,7 @@
 use tilekiln_ir::{self as ir, Axes, BinaryOp, DType, Value};
 
 use super::{Lowering, Tile};
-use crate::layout::{Bit, Layout, bits_of, leading, renumber};
+use crate::layout::{Bit, Layout, leading, renumber};
 use crate::plan::{Fragments, Method};
 use crate::simt::{Inst, Op, Reg, Type, Width};
 
@@ -18,7 +18,7 @@ impl Lowering<'_> {
         let sum = Tile { dtype: data.dtype, layout: layout.clone(), bits: bits.to_vec(), regs };
         match &self.plan.methods[&value] {
             Method::Direct(products) => self.dot_directly(sum, [*lhs, *rhs], axes, products),
-            Method::Blocks => self.dot_in_blocks(sum, [*lhs, *rhs], axes),
+            Method::Blocks(word) => self.dot_in_blocks(sum, [*lhs, *rhs], axes, word.map_or(0, |word| word.len())),
             Method::Cores(fragments) => {
                 self.dot_on_cores(sum, if fragments.swapped { [*rhs, *lhs] } else { [*lhs, *rhs] }, fragments)
             }
@@ -27,6 +27,9 @@ impl Lowering<'_> {
 
     /// Adds to each register of `sum` the products along `depth`, which are register bits of both factors.
     fn accumulate(&mut self, sum: &mut Tile, mut factors: [Tile; 2], depth: &[Bit]) {
+        if depth.len() >= 2 && factors.iter().all(|factor| self.b.target.packs(factor.dtype)) {
+            return self.accumulate_words(sum, &factors, depth);
+        }
         for factor in &mut factors {
             factor.regs.iter_mut().for_each(|reg| *reg = self.b.cast(*reg, factor.dtype, sum.dtype));
         }
@@ -43,11 +46,31 @@ impl Lowering<'_> {
         }
     }
 
+    /// The same for bytes, four at a time. Packing those that a load took from one word costs nothing.
+    fn accumulate_words(&mut self, sum: &mut Tile, factors: &[Tile; 2], depth: &[Bit]) {
+        let bits = [&depth[..2], &sum.bits, &depth[2..]].concat();
+        let [left, right] = factors.each_ref().map(|factor| self.b.pack(&factor.arranged(&bits), 1));
+        let signed = factors.each_ref().map(|factor| factor.dtype.is_signed());
+        for (at, (a, b)) in left.into_iter().zip(right).enumerate() {
+            let total = &mut sum.regs[at % (1 << sum.bits.len())];
+            *total = if signed[0] == signed[1] || !self.b.target.is_wgsl() {
+                self.b.op(Op::Dot4(signed), Type::U32, &[a, b, *total])
+            } else {
+                // WGSL has no mixed signs. Flipping an unsigned byte's top bit makes it a signed one, less 128.
+                let ((unsigned, other), tops) = (if signed[0] { (b, a) } else { (a, b) }, self.b.u32(0x8080_8080));
+                let (flipped, zero) = (self.b.xor(unsigned, tops), self.b.u32(0));
+                let [biased, bias] = [[flipped, other, *total], [tops, other, zero]]
+                    .map(|operands| self.b.op(Op::Dot4([true; 2]), Type::U32, &operands));
+                self.b.sub(biased, bias)
+            };
+        }
+    }
+
     /// Adds to `partial` the products that each thread has in its layout.
     pub(super) fn add_products(&mut self, partial: &mut Tile, operands: [Value; 2], axes: &Axes) {
         let layout = &partial.layout;
         let factors = operands.map(|operand| self.fetch(operand, &layout.project(&self.kernel.values[operand].axes)));
-        let depth = layout.registers(bits_of(self.kernel, axes));
+        let depth = layout.registers(self.plan.ordered_bits(axes));
         self.accumulate(partial, factors, &depth);
     }
 
@@ -59,12 +82,14 @@ impl Lowering<'_> {
         acc.regs.iter().zip(sum).map(|(&before, sum)| self.b.binary(BinaryOp::Add, acc.dtype, before, sum)).collect()
     }
 
-    /// Each step reads a few contracted lanes. The steps are a loop, unless they are few and the variant is a fast one.
-    fn dot_in_blocks(&mut self, mut sum: Tile, operands: [Value; 2], axes: &Axes) -> Vec<Reg> {
+    /// Each step reads a few contracted words, of which each covers `packed` bits. The steps are a loop, unless they are
+    /// few and the variant is a fast one.
+    fn dot_in_blocks(&mut self, mut sum: Tile, operands: [Value; 2], axes: &Axes, packed: usize) -> Vec<Reg> {
         let (staged, depth) = (operands.map(|operand| self.stage(operand)), self.plan.ordered_bits(axes));
         let fast = self.b.target.warps && self.plan.variant.dense;
-        let (within, steps) =
-            depth.split_at((if fast { 8usize } else { 4 }).saturating_sub(sum.bits.len()).min(2).min(depth.len()));
+        // The base-2 logarithm of the most products in a step.
+        let most = 4 + 2 * (usize::from(self.plan.variant.dense) + usize::from(fast));
+        let (within, steps) = depth.split_at((packed + most.saturating_sub(sum.bits.len()).min(2)).min(depth.len()));
         let step = |this: &mut Self, sum: &mut Tile, number: Reg| {
             let factors = [0, 1].map(|side| {
                 let (staged, shape) = (&staged[side], &this.kernel.values[operands[side]].axes);

@@ -11,6 +11,7 @@ mod reduce;
 mod scan;
 mod shared;
 mod stream;
+mod subgroup;
 mod tile;
 
 use std::collections::{BTreeMap, BTreeSet};

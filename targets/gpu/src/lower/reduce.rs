@@ -5,7 +5,7 @@ use tilekiln_ir::{Axes, BinaryOp, DType};
 
 use super::{Lowering, Tile};
 use crate::layout::{Bit, LANE_BITS};
-use crate::simt::{Inst, Op, Reg, Type, Width};
+use crate::simt::{Op, Reg, Type};
 
 /// How many bits one trip through shared memory reduces. Each doubles the partial results that a thread reads.
 const BITS_A_TRIP: usize = 3;
@@ -17,6 +17,9 @@ impl Lowering<'_> {
             let spread: Vec<Bit> =
                 tile.layout.0.iter().flatten().copied().filter(|bit| axes.contains(&bit.axis)).collect();
             let Some(&lowest) = spread.first() else { return tile };
+            if self.b.target.subgroups {
+                return self.reduce_in_subgroups(tile, op, &spread);
+            }
             tile = match self.shuffle(&tile, lowest) {
                 // Every operation here commutes, so both lanes get the same bits.
                 Some(other) => self.merge(op, [other, tile]),
@@ -59,18 +62,12 @@ impl Lowering<'_> {
     /// The part of the lane that differs in `bit`, in the layout that lacks the bit; nothing if no shuffle reaches it.
     pub(super) fn shuffle(&mut self, tile: &Tile, bit: Bit) -> Option<Tile> {
         let position = tile.layout.position(bit).filter(|&position| self.b.target.warps && position < LANE_BITS)?;
-        let shuffled = tile.regs.iter().map(|&reg| {
-            self.b.map_words(reg, |b, from| {
-                let to = b.result(Width::B32);
-                b.push(Inst::Shuffle { to, from, mask: 1 << position });
-                to
-            })
-        });
+        let shuffled = tile.regs.iter().map(|&reg| self.b.shuffle(reg, 1 << position));
         Some(Tile { regs: shuffled.collect(), layout: tile.layout.keep(|own| own != bit), ..tile.clone() })
     }
 
     /// Combines two tiles with the same register bits, in the layout of the first.
-    fn merge(&mut self, op: BinaryOp, [mut a, b]: [Tile; 2]) -> Tile {
+    pub(super) fn merge(&mut self, op: BinaryOp, [mut a, b]: [Tile; 2]) -> Tile {
         a.regs.iter_mut().zip(b.regs).for_each(|(reg, other)| *reg = self.b.binary(op, a.dtype, *reg, other));
         a
     }

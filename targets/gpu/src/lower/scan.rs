@@ -70,7 +70,7 @@ impl Lowering<'_> {
 
     /// The parts in which a bit of the threads is clear, and set. This thread's is the second if `upper`.
     fn halves_across(&mut self, tile: &Tile, bit: Bit, upper: Reg) -> [Tile; 2] {
-        let Some(other) = self.shuffle(tile, bit) else {
+        let Some(other) = self.shuffle(tile, bit).or_else(|| self.partner(tile, bit, upper)) else {
             return self.convert(tile, &tile.layout.keep(|own| own != bit)).halves(bit);
         };
         [(&other, tile), (tile, &other)].map(|(a, b)| Tile {

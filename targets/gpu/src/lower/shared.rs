@@ -13,6 +13,8 @@ use crate::swizzle::{Party, Swizzle, Way};
 pub struct Staged {
     pub dtype: DType,
     pub swizzle: Swizzle,
+    /// The bits that number the bytes of a word, if they are packed. The swizzle then arranges words.
+    pub word: Vec<Bit>,
     pub buffer: Buffer,
     /// Where the tile starts in its buffer.
     pub start: Reg,
@@ -27,21 +29,26 @@ impl Lowering<'_> {
         if let Some(staged) = self.staged.get(&value) {
             return staged.clone();
         }
-        let mut tile = self.tiles[&value][0].clone();
+        let (mut tile, mut word) = (self.tiles[&value][0].clone(), self.plan.word(value));
+        // Threads cannot share the writing of a word.
+        if !word.iter().all(|bit| tile.bits.contains(bit)) {
+            word.clear();
+        }
         // Where an element takes a word anyway, widening it once is cheaper than at each use.
-        if !self.b.target.warps && self.plan.needs[&value].iter().all(|need| need.how != How::Lookup) {
+        if !self.b.target.warps && word.is_empty() && self.plan.needs[&value].iter().all(|need| need.how != How::Lookup)
+        {
             let wide = tile.dtype.accumulator();
             tile.regs.iter_mut().for_each(|reg| *reg = self.b.cast(*reg, tile.dtype, wide));
             tile.dtype = wide;
         }
-        let staged = self.write(&tile, self.readers(value));
+        let staged = self.write(&tile, word, self.readers(value));
         self.staged.insert(value, staged.clone());
         staged
     }
 
     /// Those who read a value from shared memory.
     pub(super) fn readers(&self, value: Value) -> Vec<Party> {
-        let needs = self.plan.needs[&value].iter().filter(|need| matches!(need.how, How::Fragments | How::Blocks));
+        let needs = self.plan.needs[&value].iter().filter(|need| !matches!(need.how, How::Direct | How::Lookup));
         needs.map(|need| self.reader(&need.layout, self.register_bits(value, &need.layout))).collect()
     }
 
@@ -49,18 +56,21 @@ impl Lowering<'_> {
         Party { layout: layout.clone(), registers, matrices: self.b.target.warps }
     }
 
-    /// Writes a tile to a new buffer that suits `readers`.
-    fn write(&mut self, tile: &Tile, mut parties: Vec<Party>) -> Staged {
+    /// Writes a tile to a new buffer that suits `parties`, with its bytes packed along `word`.
+    pub(super) fn write(&mut self, tile: &Tile, word: Vec<Bit>, mut parties: Vec<Party>) -> Staged {
         let bytes = self.b.target.shared_bytes(tile.dtype);
-        parties.insert(0, Party { layout: tile.layout.clone(), registers: tile.bits.clone(), matrices: false });
-        let swizzle = Swizzle::new(&self.b.target, &tile.all_bits(), bytes, &parties, None);
-        let covered = swizzle.minor.iter().take_while(|bit| tile.bits.contains(bit)).count();
-        let bits = leading(&swizzle.minor[..covered], &tile.bits);
-        let staged = Staged { dtype: tile.dtype, buffer: self.b.buffer(swizzle.size()), start: self.b.u32(0), swizzle };
+        let [all, held] = [tile.all_bits(), tile.bits.clone()].map(|bits| leading(&word, &bits).split_off(word.len()));
+        parties.insert(0, Party { layout: tile.layout.clone(), registers: held.clone(), matrices: false });
+        let swizzle = Swizzle::new(&all, bytes, &parties, None);
+        let covered = swizzle.minor.iter().take_while(|bit| held.contains(bit)).count();
+        let (bits, packed) = (leading(&swizzle.minor[..covered], &held), word.len());
+        let regs = tile.arranged(&leading(&word, &bits));
+        let (buffer, start) = (self.b.buffer(swizzle.size()), self.b.u32(0));
+        let staged = Staged { dtype: tile.dtype, swizzle, word, buffer, start };
         let (places, when) =
-            (self.shared_places(&staged, &tile.layout, &bits[covered..], (staged.start, 0)), self.owns(&tile.layout));
-        for (elements, place) in tile.arranged(&bits).chunks(1 << covered).zip(places) {
-            let from = self.b.pack(elements, bytes);
+            (self.shared_places(&staged, &tile.layout, &bits[covered..], (start, 0)), self.owns(&tile.layout));
+        for (elements, place) in regs.chunks(1 << (packed + covered)).zip(places) {
+            let from = self.b.pack(elements, bytes >> packed);
             self.b.push(Inst::Store { from, place, bytes: bytes << covered, when, contended: false });
         }
         staged
@@ -87,8 +97,9 @@ impl Lowering<'_> {
     }
 
     /// Reads the elements that `bits` number. Those that come first share an instruction where there is a choice.
-    pub(super) fn read(&mut self, staged: &Staged, layout: &Layout, bits: Vec<Bit>, shift: Shift) -> Tile {
-        let (Swizzle { minor, bytes, .. }, dtype) = (&staged.swizzle, staged.dtype);
+    pub(super) fn read(&mut self, staged: &Staged, layout: &Layout, mut bits: Vec<Bit>, shift: Shift) -> Tile {
+        let (Swizzle { minor, bytes, .. }, dtype, word) = (&staged.swizzle, staged.dtype, &staged.word);
+        bits.retain(|bit| !word.contains(bit));
         let way = self.reader(layout, bits.clone()).way(minor, *bytes);
         let (first, rows) = match way {
             Way::Vector(covered) => (minor[..covered].to_vec(), Vec::new()),
@@ -101,7 +112,7 @@ impl Lowering<'_> {
             let always = self.b.bool(true);
             for place in self.shared_places(staged, layout, &bits[first.len()..], shift) {
                 let words = self.b.load(place, bytes << first.len(), always, false);
-                regs.extend(self.b.unpack(&words, dtype, *bytes, 1 << first.len()));
+                regs.extend(self.b.unpack(&words, dtype, bytes >> word.len(), 1 << (word.len() + first.len())));
             }
         } else {
             // Each lane gives the address of one row of one of up to four matrices.
@@ -114,23 +125,29 @@ impl Lowering<'_> {
                 regs.extend(self.b.unpack(&to, dtype, *bytes, (to.len() << first.len()) as u32));
             }
         }
-        Tile { dtype, layout: layout.clone(), bits, regs }
+        Tile { dtype, layout: layout.clone(), bits: leading(word, &bits), regs }
     }
 
-    /// The same elements in another layout. A large tile goes in pieces, along bits that neither layout moves.
+    /// The same elements in another layout.
     pub(super) fn convert(&mut self, tile: &Tile, layout: &Layout) -> Tile {
-        let all = tile.all_bits();
-        let large = self.b.target.shared_bytes(tile.dtype) << all.len() > self.b.target.shared / 3;
+        self.in_pieces(tile, layout, &|this, piece| {
+            let bits = layout.registers(piece.all_bits());
+            let (staged, zero) =
+                (this.write(piece, Vec::new(), vec![this.reader(layout, bits.clone())]), this.b.u32(0));
+            this.read(&staged, layout, bits, (zero, 0))
+        })
+    }
+
+    /// Takes a tile to `layout` by a trip through shared memory. A large one goes in pieces, along bits that neither
+    /// layout moves.
+    pub(super) fn in_pieces(&mut self, tile: &Tile, layout: &Layout, trip: &dyn Fn(&mut Self, &Tile) -> Tile) -> Tile {
+        let large = self.b.target.shared_bytes(tile.dtype) << tile.all_bits().len() > self.b.target.shared / 3;
         let unmoved = tile.bits.iter().copied().filter(|&bit| layout.position(bit).is_none());
-        if let Some(bit) = unmoved.max_by_key(|bit| bit.place).filter(|_| large) {
-            let [mut low, high] = tile.halves(bit).map(|half| self.convert(&half, layout));
-            low.regs.extend(high.arranged(&low.bits));
-            low.bits.push(bit);
-            return low;
-        }
-        let bits = layout.registers(all);
-        let (staged, zero) = (self.write(tile, vec![self.reader(layout, bits.clone())]), self.b.u32(0));
-        self.read(&staged, layout, bits, (zero, 0))
+        let Some(bit) = unmoved.max_by_key(|bit| bit.place).filter(|_| large) else { return trip(self, tile) };
+        let [mut low, high] = tile.halves(bit).map(|half| self.in_pieces(&half, layout, trip));
+        low.regs.extend(high.arranged(&low.bits));
+        low.bits.push(bit);
+        low
     }
 
     pub(super) fn gather(&mut self, value: Value, axis: Axis, index: Value, layout: &Layout, bits: &[Bit]) -> Vec<Reg> {

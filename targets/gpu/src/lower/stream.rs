@@ -89,15 +89,9 @@ impl Lowering<'_> {
             let (data, layout, mut parties) =
                 (&self.kernel.values[value], &self.plan.sources[&value][0], self.readers(value));
             parties.insert(0, Party { layout: layout.clone(), registers: vector.clone(), matrices: false });
-            let swizzle = Swizzle::new(
-                &self.b.target,
-                &bits_of(self.kernel, &data.axes),
-                data.dtype.bytes(),
-                &parties,
-                Some(vector),
-            );
+            let swizzle = Swizzle::new(&bits_of(self.kernel, &data.axes), data.dtype.bytes(), &parties, Some(vector));
             let (buffer, start) = (self.b.buffer(swizzle.size() * stages), self.b.u32(0));
-            (value, Staged { dtype: data.dtype, swizzle, buffer, start })
+            (value, Staged { dtype: data.dtype, swizzle, word: Vec::new(), buffer, start })
         });
         let rings = rings.collect();
         let slots = [0, stages - 1].map(|slot| {

@@ -40,10 +40,9 @@ impl Coalescing {
             if vectors >= LANE_BITS {
                 coalescing.fewest_vectors = Some(coalescing.fewest_vectors.unwrap_or(vectors).min(vectors));
             }
-            // A type of a whole word gains nothing from vectors where a word is the widest access.
             if let Some(run) = run.filter(|run| run.bits > 0) {
                 let bits = coalescing.vectors.entry(run.axis).or_insert(run.bits);
-                *bits = if target.warps { run.bits.min(*bits) } else { run.bits.max(*bits) };
+                *bits = run.bits.min(*bits);
             }
         }
         coalescing
@@ -65,10 +64,16 @@ impl Plan<'_> {
 
     /// The layout with vectors of `vector` bits along `first`. The grid's choices stand in for those not given.
     pub(super) fn coalesced(&self, axes: &Axes, first: Option<Axis>, vector: Option<usize>) -> Layout {
+        self.holding(&[], axes, first, vector)
+    }
+
+    /// The same, with the bits `held` in registers too.
+    pub(super) fn holding(&self, held: &[Bit], axes: &Axes, first: Option<Axis>, vector: Option<usize>) -> Layout {
         let mut bits = self.ordered_bits(axes);
         bits.sort_by_key(|bit| Some(bit.axis) != first);
         let usual = bits.first().and_then(|bit| self.coalescing.vectors.get(&bit.axis)).copied();
         bits.drain(..vector.or(usual).unwrap_or(0).min(bits.len()));
+        bits.retain(|bit| !held.contains(bit));
         // Warps that hold different rows need not meet to reduce them.
         if let Some(beyond_lanes) = bits.get_mut(LANE_BITS..) {
             beyond_lanes.sort_by_key(|bit| matches!(self.roles.of[&bit.axis], Role::Reduced | Role::Contracted));

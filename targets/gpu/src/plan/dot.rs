@@ -4,7 +4,7 @@ use tilekiln_ir::{Axes, DType, Kernel, Op, Value};
 
 use super::{How, Plan};
 use crate::layout::{Bit, LANE_BITS, Layout, bit_count, leading};
-use crate::target::MmaShape;
+use crate::target::{MmaShape, VECTOR};
 use tilekiln_passes::Role;
 
 /// The operands of a dot, and their axes.
@@ -36,8 +36,9 @@ impl Factors {
 pub enum Method {
     /// Products in this layout, then a reduction.
     Direct(Layout),
-    /// Each thread accumulates a block of the result, from operands in shared memory.
-    Blocks,
+    /// Each thread accumulates a block of the result, from operands in shared memory. Where that holds only words, bytes
+    /// are packed along these two contracted bits.
+    Blocks(Option<[Bit; 2]>),
     /// Tensor cores.
     Cores(Fragments),
 }
@@ -61,7 +62,7 @@ impl Method {
     pub(super) fn reads(&self, layout: &Layout) -> (How, [Layout; 2]) {
         match self {
             Method::Direct(layout) => (How::Direct, [layout.clone(), layout.clone()]),
-            Method::Blocks => (How::Blocks, [layout.clone(), layout.clone()]),
+            Method::Blocks(word) => (word.map_or(How::Blocks, How::Words), [layout.clone(), layout.clone()]),
             Method::Cores(Fragments { swapped, layouts, .. }) => {
                 (How::Fragments, [*swapped, !swapped].map(|side| layouts[usize::from(side)].clone()))
             }
@@ -113,7 +114,10 @@ impl Plan<'_> {
         };
         let (method, layout) = match self.target.mma(dot.dtype, dot.tf32).filter(fills) {
             Some(shape) => self.fragments(&bits, shape, dot.dtype, swapped, role(columns) == Some(Role::Contracted)),
-            None => (Method::Blocks, self.blocks(&bits)),
+            None => {
+                let packs = !self.target.warps && self.target.packs(dot.dtype);
+                (Method::Blocks(bits.depth.first_chunk().copied().filter(|_| packs)), self.blocks(&bits))
+            }
         };
         self.methods.insert(value, method);
         Some(layout)
@@ -159,9 +163,10 @@ impl Plan<'_> {
         let held = (rows.len() + columns.len() + batch.len()).saturating_sub(self.thread_bits);
         let held_columns = held.div_ceil(2).max(held.saturating_sub(rows.len())).min(columns.len());
         let held_rows = (held - held_columns).min(rows.len());
-        let vector = held_columns.min((self.target.vector / 4).ilog2() as usize);
+        let vector = held_columns.min((VECTOR / 4).ilog2() as usize);
         let across = &columns[vector..vector + columns.len() - held_columns];
-        let (near, far) = across.split_at(across.len().min(3));
+        // A row that lies within a subgroup is reduced without a barrier.
+        let (near, far) = across.split_at(across.len().min(if self.target.subgroups { 4 } else { 3 }));
         Layout::new(self.thread_bits, [near, &rows[..rows.len() - held_rows], far, batch].concat())
     }
 }

@@ -16,7 +16,7 @@ pub use survey::{accesses, accumulators, shapes, store_shape, values};
 use tilekiln_ir::{Axis, AxisKind, Block, Carried, Coord, ExitKind, Grid, Kernel, Op, Stmt, TensorId, Value};
 use tilekiln_passes::Roles;
 
-use crate::layout::{Layout, bit_count};
+use crate::layout::{Bit, Layout, bit_count};
 use crate::target::Target;
 use crate::variant::{Run, Variant};
 
@@ -29,6 +29,8 @@ pub enum How {
     Fragments,
     /// From shared memory, a block at a time.
     Blocks,
+    /// The same, and best with the four bytes that these bits number in one word.
+    Words([Bit; 2]),
     /// From shared memory, at computed positions.
     Lookup,
 }
@@ -119,6 +121,15 @@ impl<'a> Plan<'a> {
     pub fn natural(&self, value: Value) -> Layout {
         let axes = &self.kernel.values[value].axes;
         self.homes.get(&value).cloned().unwrap_or_else(|| self.coalesced(axes, self.leans.get(&value).copied(), None))
+    }
+
+    /// The bits along which all who read a value from shared memory want its bytes packed; none if they do not agree.
+    pub fn word(&self, value: Value) -> Vec<Bit> {
+        let mut reads = self.needs[&value].iter().map(|need| need.how).filter(|&how| how != How::Direct);
+        match reads.next() {
+            Some(first @ How::Words(word)) if reads.all(|how| how == first) => word.into(),
+            _ => Vec::new(),
+        }
     }
 
     pub fn store_layout(&self, tensor: TensorId, index: &[Coord], value: Value) -> Layout {
@@ -240,12 +251,12 @@ impl<'a> Plan<'a> {
             let cheap = |(tensor, run): &(_, Option<Run>)| self.fills_sectors(&need.layout, *tensor, run.as_ref());
             need.how == How::Direct && (need.layout.copies() != 0 || load.as_ref().is_none_or(cheap))
         };
-        let mut sources = Vec::new();
+        let (mut sources, word) = (Vec::new(), self.word(value));
         match (self.homes.get(&value), &load) {
             (Some(home), _) => sources.push(home.clone()),
             _ if needs.iter().all(in_place) => {}
-            (_, Some((_, Some(run)))) => sources.push(self.coalesced(&data.axes, Some(run.axis), Some(run.bits))),
-            _ => sources.push(self.natural(value)),
+            (_, Some((_, Some(run)))) => sources.push(self.holding(&word, &data.axes, Some(run.axis), Some(run.bits))),
+            _ => sources.push(self.holding(&word, &data.axes, self.leans.get(&value).copied(), None)),
         }
         for need in needs.iter().filter(|need| !self.homes.contains_key(&value) && in_place(need)) {
             if !sources.contains(&need.layout) {

@@ -255,6 +255,7 @@ impl Printer<'_> {
             Op::MulHigh => ("mul.hi", typed),
             Op::MulWide => ("mul.wide", typed),
             Op::Fma => ("fma.rn", typed),
+            Op::Dot4([a, b]) => ("dp4a", [["u32.u32", "u32.s32"], ["s32.u32", "s32.s32"]][a as usize][b as usize]),
             Op::Min => ("min", typed),
             Op::Max => ("max", typed),
             Op::MinNan => ("min.NaN", typed),

@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 
 use super::{Buffer, Inst, Place, Program, Space};
-
-/// Up to this size a buffer gets memory of its own while there is room, since sharing it would cost a barrier.
-const SMALL: u32 = 512;
+use crate::target::Target;
 
 /// The first and the last statement during which each buffer is live.
 type Lives = BTreeMap<Buffer, (usize, usize)>;
 
-pub fn allocate(program: &mut Program, limit: u32) {
+pub fn allocate(program: &mut Program, target: &Target) {
     let mut lives = Lives::new();
     measure(&program.body, &mut 0, &mut lives);
     let mut lives: Vec<_> = lives.into_iter().collect();
     lives.sort_by_key(|&(buffer, _)| std::cmp::Reverse(program.buffers[buffer].size));
-    for small in [SMALL, 0] {
+    // A small buffer gets memory of its own while there is room, since sharing it would cost a barrier. Without warps, a
+    // reduction's has a word for each thread.
+    for small in [if target.warps { 512 } else { 1024 }, 0] {
         program.shared = 0;
         for (count, &(buffer, (first, last))) in lives.iter().enumerate() {
             let size = program.buffers[buffer].size;
@@ -32,7 +32,7 @@ pub fn allocate(program: &mut Program, limit: u32) {
             program.shared = program.shared.max((start + size).next_multiple_of(16));
         }
         // WGSL may need one more word, for `Inst::Agree`.
-        if program.shared < limit {
+        if program.shared < target.shared {
             return;
         }
     }

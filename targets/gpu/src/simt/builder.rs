@@ -232,8 +232,17 @@ impl Builder {
         })
     }
 
+    /// `reg` in the thread whose number differs by `mask`.
+    pub fn shuffle(&mut self, reg: Reg, mask: u32) -> Reg {
+        self.map_words(reg, |builder, from| {
+            let to = builder.result(Width::B32);
+            builder.push(Inst::Shuffle { to, from, mask });
+            to
+        })
+    }
+
     /// Moves a register of any width by a function that moves words.
-    pub fn map_words(&mut self, reg: Reg, mut each: impl FnMut(&mut Builder, Reg) -> Reg) -> Reg {
+    fn map_words(&mut self, reg: Reg, mut each: impl FnMut(&mut Builder, Reg) -> Reg) -> Reg {
         let (width, low) = (self.width(reg), self.resize(reg, false, Width::B32));
         let low = each(self, low);
         if width != Width::B64 {

@@ -100,6 +100,8 @@ pub enum Op {
     Word(u32),
     /// The thread's number in its workgroup.
     Thread,
+    /// How many threads with neighbouring numbers form a subgroup: a power of two, and 1 if shuffles are of no use.
+    Lanes,
     /// The workgroup's number along x, y or z.
     Group(u8),
     /// How many workgroups there are along x, y or z.
@@ -116,6 +118,8 @@ pub enum Op {
     /// The 64-bit product of 32-bit factors.
     MulWide,
     Fma,
+    /// The products of the bytes of two words, each signed or not, added to a third.
+    Dot4([bool; 2]),
     /// Of floats, unspecified for a NaN.
     Min,
     Max,
@@ -258,7 +262,7 @@ pub enum Inst {
         expected: Reg,
         value: Reg,
     },
-    /// Reads a word of the lane whose number differs by `mask`.
+    /// Reads a word of the lane whose number differs by `mask`. It is unspecified if that is in another subgroup.
     Shuffle {
         to: Reg,
         from: Reg,
@@ -360,7 +364,7 @@ impl Program {
     /// Makes a program ready to print.
     pub fn finish(&mut self, target: &Target) {
         prune::prune(self);
-        allocate::allocate(self, target.shared);
+        allocate::allocate(self, target);
         barriers::insert(self, target.warps);
     }
 

@@ -8,7 +8,7 @@ use tilekiln_ir::{Kernel, check_rules, verify};
 use tilekiln_ptx_report::{Host, Outcome, assemble, simulate};
 
 /// Whether lavapipe and ptxas are there. If not, that is said past the harness' capture.
-static WITH_GPUS: LazyLock<bool> = LazyLock::new(tilekiln_lanes::wanted);
+pub static WITH_GPUS: LazyLock<bool> = LazyLock::new(tilekiln_lanes::wanted);
 
 /// The text of one of the IR's fixtures.
 pub fn fixture(name: &str) -> String {
@@ -25,7 +25,23 @@ pub fn parse(text: &str) -> (Kernel, Kernel) {
     (kernel, fused)
 }
 
-/// A kernel compiled for every rung that has its types.
+pub const WGSL: [Arch; 2] = [Arch::WgslCore, Arch::WgslSubgroups];
+
+/// Those of `artifacts` whose code is not that of one of `others`, which would give the same results.
+fn besides(mut artifacts: Vec<Artifact>, others: &[Artifact]) -> Vec<Artifact> {
+    artifacts.retain(|artifact| others.iter().all(|other| other.code != artifact.code));
+    artifacts
+}
+
+/// The shaders of one variant, side by side.
+pub fn wgsl(text: &str, arch: Arch, variant: &str) -> String {
+    let artifacts = tilekiln_gpu::compile(&parse(text).1, arch).unwrap();
+    let artifact = artifacts.iter().find(|artifact| artifact.variant == variant).unwrap();
+    let Code::Wgsl(grids) = &artifact.code else { panic!("{arch} is not WGSL") };
+    grids.iter().map(|grid| grid.source.as_str()).collect()
+}
+
+/// A kernel compiled for every rung.
 pub struct Compiled {
     pub kernel: Kernel,
     /// The artifacts of each lane.
@@ -38,21 +54,17 @@ impl Compiled {
         let mut lanes = vec![
             ("sm_80", tilekiln_gpu::compile(&fused, Arch::Sm80).unwrap()),
             ("sm_75", tilekiln_gpu::compile(&fused, Arch::Sm75).unwrap()),
-            ("wgsl as ptx", tilekiln_gpu::compile_wgsl_as_ptx(&fused, Arch::WgslCore).unwrap()),
         ];
-        for artifact in lanes[..2].iter().flat_map(|(_, artifacts)| artifacts).filter(|_| *WITH_GPUS) {
+        for artifact in lanes.iter().flat_map(|(_, artifacts)| artifacts).filter(|_| *WITH_GPUS) {
             let Code::Ptx { grids, .. } = &artifact.code else { panic!("{} is not PTX", artifact.arch) };
             for grid in grids {
                 assert_eq!(assemble(&grid.source, artifact.arch.name(), false).unwrap().complaints, "");
             }
         }
-        match tilekiln_gpu::compile(&fused, Arch::WgslCore) {
-            Ok(artifacts) => lanes.extend(WITH_GPUS.then_some(("wgsl", artifacts))),
-            Err(error) => {
-                let wide = kernel.interface.tensors.values().any(|tensor| tensor.dtype.bytes() == 8);
-                assert!(wide && error.message.contains("64-bit"), "{error}");
-            }
-        }
+        let [core, upper] = WGSL.map(|arch| tilekiln_gpu::compile_wgsl_as_ptx(&fused, arch).unwrap());
+        lanes.extend([("subgroups as ptx", besides(upper, &core)), ("core as ptx", core)]);
+        let [core, upper] = WGSL.map(|arch| tilekiln_gpu::compile(&fused, arch).unwrap());
+        lanes.extend([("wgsl", besides(upper, &core)), ("wgsl", core)].into_iter().filter(|_| *WITH_GPUS));
         Compiled { kernel, lanes }
     }
 
@@ -61,7 +73,8 @@ impl Compiled {
         for (lane, artifacts) in &self.lanes {
             for artifact in artifacts {
                 let host = Host { artifact, sample };
-                let name = format!("{} {:?} on {lane}, {}", self.kernel.name, sample.dims, artifact.variant);
+                let name =
+                    format!("{} {:?} on {lane}, {}/{}", self.kernel.name, sample.dims, artifact.arch, artifact.variant);
                 assert!(host.is_admitted() || artifact.variant != "any", "{name} refuses its arguments");
                 if host.is_admitted() {
                     let outcome = match artifact.code {

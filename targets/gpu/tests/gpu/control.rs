@@ -1,8 +1,8 @@
 //! Loops, branches and assertions.
 
-use tilekiln_bundle::Arch;
+use tilekiln_bundle::{Arch, Feature};
 
-use crate::check::{Compiled, check, parse, sample};
+use crate::check::{Compiled, WGSL, check, parse, sample};
 
 #[test]
 fn a_branch_on_a_reduction_holds_barriers() {
@@ -74,15 +74,31 @@ fn a_failed_assertion_sets_the_status() {
 #[test]
 fn what_a_rung_lacks_is_named() {
     let refusal = |text: &str, arch| tilekiln_gpu::compile(&parse(text).1, arch).unwrap_err().message;
-    let exp =
-        "kernel exp(x: &f64[N], y: &mut f64[N]) { grid n = span(N) { %x = load x[n]; %y = exp %x; store y[n] = %y } }";
-    assert_eq!(refusal(exp, Arch::WgslCore), "wgpu:core has no 64-bit types, and `x` holds f64");
-    assert_eq!(refusal(exp, Arch::Sm80), "cuda:sm_80 has no `exp` of f64");
     let huge = "kernel huge(y: &mut i32[4096, 4096]) { grid {
       i = whole(4096); j = whole(4096); %ones = broadcast 1 over i, j
       %y = for step = each(3) carry(%acc = %ones) { %next = add %acc, %acc; yield %next }
       store y[i, j] = %y
     } }";
     assert_eq!(refusal(huge, Arch::Sm75), "a tile over `i`, `j` has more than the 65536 elements that a GPU can hold");
-    assert_eq!(refusal(exp, Arch::X86V2), "x86-64-v2 is not a GPU");
+    assert_eq!(refusal(huge, Arch::X86V2), "x86-64-v2 is not a GPU");
+}
+
+#[test]
+fn an_artifact_asks_for_just_the_features_that_it_uses() {
+    use Feature::*;
+    let check = |dtype: &str, body: &str, expect: [&[Feature]; 2]| {
+        let text = format!("kernel k(x: &{dtype}[N], y: &mut {dtype}[N]) {{ grid {{ %x = load x[N]; {body} }} }}");
+        for (arch, expect) in WGSL.into_iter().zip(expect) {
+            for artifact in tilekiln_gpu::compile(&parse(&text).1, arch).unwrap() {
+                assert_eq!(Vec::from_iter(artifact.features()), expect, "{text} on {arch}");
+            }
+        }
+    };
+    let square = "%y = mul %x, %x; store y[N] = %y";
+    check("i64", square, [&[], &[]]);
+    check("f16", square, [&[], &[F16]]);
+    check("f64", square, [&[F64], &[F64]]);
+    check("f64", "store y[N] = %x", [&[], &[]]);
+    check("u64", "atomic add y[N] = %x", [&[WideAtomics], &[WideAtomics]]);
+    check("f32", "%y = reduce add %x over N; store y[0] = %y", [&[], &[Subgroups]]);
 }

@@ -3,7 +3,7 @@
 use tilekiln_bundle::{Arch, Code};
 use tilekiln_ir::interpreter::Sample;
 
-use crate::check::{Compiled, check, fixture, parse, sample};
+use crate::check::{Compiled, check, fixture, parse, sample, wgsl};
 
 /// A matmul with the given types and orders of dimensions.
 fn matmul([a, b, c]: [&str; 3], orders: [&str; 3], tiles: [u32; 3]) -> String {
@@ -36,6 +36,21 @@ fn either_operand_and_the_result_may_be_transposed() {
 fn bytes_of_either_sign() {
     check(&matmul(["i8", "i8", "i32"], ["m, k", "n, k", "m, n"], [32, 32, 64]), SIZES, 0.0);
     check(&matmul(["u8", "i8", "i32"], ["m, k", "k, n", "m, n"], [16, 16, 32]), SIZES, 0.0);
+    check(&matmul(["u8", "u8", "i32"], ["k, m", "k, n", "m, n"], [64, 64, 64]), SIZES, 0.0);
+    check(&matmul(["i8", "u8", "i32"], ["m, k", "n, k", "m, n"], [1, 8, 128]), SIZES, 0.0);
+}
+
+#[test]
+fn wgsl_multiplies_blocks_from_vectors_in_workgroup_memory() {
+    for arch in crate::check::WGSL {
+        let code = wgsl(&fixture("matmul"), arch, "main");
+        assert!(code.contains("tiles: array<vec4u") && !code.contains("array<u32"), "{code}");
+        assert_eq!(["fma(", "= load128_tiles"].map(|word| code.matches(word).count()), [64, 8]);
+    }
+    for orders in [["m, k", "n, k", "m, n"], ["m, k", "k, n", "m, n"]] {
+        let code = wgsl(&matmul(["i8", "i8", "i32"], orders, [64, 64, 64]), Arch::WgslSubgroups, "main");
+        assert_eq!(code.matches("dot4I8Packed").count(), 64);
+    }
 }
 
 #[test]

@@ -97,7 +97,7 @@ fn floats_are_exact_on_ptx_and_close_on_wgsl() {
 #[test]
 fn casts_are_exact() {
     for from in DType::ALL {
-        // Each cast's bits are stored, in a type that WGSL has unless the source rules WGSL out anyway.
+        // Each cast's bits are stored. tests/numerics has the casts from the narrow types to the wide ones.
         let wide = from.bytes() == 8;
         let row = |to: DType| {
             let bits =

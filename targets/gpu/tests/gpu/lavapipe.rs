@@ -8,11 +8,16 @@ use tilekiln_bundle::{Code, GpuGrid, Word};
 use tilekiln_ir::{Access, Interface};
 use tilekiln_ptx_report::{Host, Outcome};
 use wgpu::util::{BufferInitDescriptor, DeviceExt};
-use wgpu::{BufferBindingType, BufferUsages};
+use wgpu::{BufferBindingType, BufferUsages, Features};
 
 static GPU: LazyLock<(wgpu::Device, wgpu::Queue)> = LazyLock::new(|| {
     let adapter = block_on(wgpu::Instance::default().request_adapter(&Default::default())).unwrap();
-    block_on(adapter.request_device(&Default::default())).unwrap()
+    let required_features = Features::SUBGROUP
+        | Features::SHADER_F16
+        | Features::SHADER_F64
+        | Features::SHADER_INT64
+        | Features::SHADER_INT64_ATOMIC_ALL_OPS;
+    block_on(adapter.request_device(&wgpu::DeviceDescriptor { required_features, ..Default::default() })).unwrap()
 });
 
 /// The pipeline of each shader so far. Making one takes far longer than running it.
@@ -41,7 +46,7 @@ fn read(from: &wgpu::Buffer) -> Vec<u8> {
 }
 
 fn pipeline(grid: &GpuGrid, entries: &[wgpu::BindGroupLayoutEntry]) -> wgpu::ComputePipeline {
-    let (device, source) = (&GPU.0, wgpu::ShaderSource::Wgsl(grid.source.as_str().into()));
+    let (device, source) = (&GPU.0, wgpu::ShaderSource::Wgsl(grid.source_for_naga().into()));
     let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries });
     let groups =
         wgpu::PipelineLayoutDescriptor { label: None, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };

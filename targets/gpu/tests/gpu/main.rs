@@ -13,3 +13,4 @@ mod folds;
 mod generated;
 mod lavapipe;
 mod memory;
+mod subgroups;

@@ -73,3 +73,12 @@ fn accesses_to_one_element_keep_their_order() {
     }";
     check(text, &[&[2, 300]], 0.0);
 }
+
+#[test]
+fn a_scatter_of_64_bits_is_one_store() {
+    let text = "kernel mark(at: &i32[N], y: &mut i64[7]) {
+      grid n = span(N) { %at = load at[n]; %wide: i64 = cast %at; %mark = mul %wide, i64(-4294967297); scatter y[%at] = %mark }
+    }";
+    check(text, &[&[9]], 0.0);
+    assert!(crate::check::wgsl(text, tilekiln_bundle::Arch::WgslCore, "any").contains("array<atomic<u64>>"));
+}

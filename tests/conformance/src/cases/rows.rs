@@ -37,6 +37,7 @@ cases! {
     r31_no_subgroup_size_is_assumed = |run| sums(run, [1, 256], &[1.0], &[256.0]),
     r33_empty_grids,
     r34_empty_inputs,
+    r37_a_tensor_over_128_mib,
     r38_one_tensor_in_and_out,
     r39_no_write_is_rounded_up,
     r44_vector_patterns,
@@ -245,6 +246,15 @@ fn r34_empty_inputs(run: &Run) -> Outcome {
     let (a, b, mut c) = (run.input::<f32>([2, 0])?, run.input::<f32>([0, 2])?, run.output::<f32>([2, 2])?);
     five::matmul(&a.view(), &b.view(), &mut c.view_mut())?;
     c.expect_list(&[0.0]).and(sums(run, [3, 0], &[1.0], &[0.0; 3]))
+}
+
+fn r37_a_tensor_over_128_mib(run: &Run) -> Outcome {
+    const BYTES: usize = 134_217_732;
+    unless_too_large(run, || {
+        let mut y = Tensor::<u8>::zeros(&run.device, [1, BYTES])?;
+        kernels::fill_with_seven(&mut y)?;
+        [0, BYTES - 2048].into_iter().try_for_each(|at| same(&y.view().slice(1, at..at + 2048)?.to_vec()?, &[7; 2048]))
+    })
 }
 
 fn r38_one_tensor_in_and_out(run: &Run) -> Outcome {

@@ -3,6 +3,7 @@
 mod emulated;
 mod lane;
 mod subgroups;
+mod tint;
 mod worker;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -47,6 +48,7 @@ pub fn main() -> ExitCode {
     drop(stations);
     let chosen = trials.iter().filter(|trial| !arguments.is_filtered_out(trial) && !arguments.is_ignored(trial));
     ledger.update(|book| book.pending = chosen.count());
+    trials.insert(0, Trial::ignorable_test("tint", tint::check));
     // Tests start in order, so all that the gate waits for have started.
     trials.push(Trial::test("lane_parity", move || ledger.judge()));
     libtest_mimic::run(&arguments, trials).exit_code()

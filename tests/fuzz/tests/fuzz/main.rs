@@ -1,6 +1,7 @@
 //! The quick run of the fuzzer, its fixtures, and the checks of the CPU's objects.
 
 mod objects;
+mod tint;
 
 use std::fs;
 use std::path::Path;

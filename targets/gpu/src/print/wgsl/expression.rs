@@ -1,28 +1,33 @@
 //! WGSL's expressions. Each has one operator, which leaves no precedence to dispute.
 
+use tilekiln_bundle::Feature;
 use tilekiln_ir::CompareOp;
 
 use super::{Printer, spell};
 use crate::simt::{Op, Reg, Type, Width};
 
 impl Printer<'_> {
-    fn call(&mut self, function: &'static str, arguments: &[&str]) -> String {
+    pub(super) fn call(&mut self, function: &'static str, arguments: &[&str]) -> String {
         self.calls.insert(function);
         format!("{function}({})", arguments.join(", "))
     }
 
     /// An expression, and its type.
     pub(super) fn pure(&mut self, op: Op, ty: Type, operands: &[Reg]) -> (String, Type) {
-        let ty = if matches!(op, Op::Round(_)) { Type::U32 } else { ty };
+        // These take a float apart.
+        let by_bits = matches!(op, Op::Round(_))
+            || (ty.is_float() && matches!(op, Op::Convert(into) if into.width() == Width::B64));
+        self.features.extend((ty == Type::F64 || op == Op::Convert(Type::F64)).then_some(Feature::F64));
         let mut list = [String::new(), String::new(), String::new()];
         for (position, &operand) in operands.iter().enumerate() {
             list[position] = match (op, position) {
                 (Op::Shl | Op::Shr, 1) | (Op::Select, 0) => self.word(operand),
+                _ if by_bits => self.word(operand),
                 _ => self.read(operand, ty),
             };
         }
         let [a, b, c] = &list;
-        if let Some(wide) = (ty.width() == Width::B64).then(|| self.wide(op, ty, a, b)).flatten() {
+        if let Some(wide) = matches!(ty, Type::I64 | Type::U64).then(|| self.wide(op, ty, a, b)).flatten() {
             return wide;
         }
         let infix = |sign: &str| format!("{a} {sign} {b}");
@@ -30,6 +35,10 @@ impl Printer<'_> {
         let expression = match op {
             Op::Word(number) => format!("words[{}].{}", number / 2, ["xy", "zw"][number as usize % 2]),
             Op::Thread => "thread".into(),
+            Op::Lanes => {
+                self.features.insert(Feature::Subgroups);
+                "lanes".into()
+            }
             Op::Group(number) => format!("group.{}", axis(number)),
             Op::Groups(number) => format!("groups.{}", axis(number)),
             Op::Add => infix("+"),
@@ -46,9 +55,16 @@ impl Printer<'_> {
             }
             Op::MulHigh => self.call("mul_high", &[a, b]),
             Op::Fma => format!("fma({a}, {b}, {c})"),
+            Op::Dot4([true, true]) => format!("bitcast<u32>(dot4I8Packed({a}, {b})) + {c}"),
+            Op::Dot4([false, false]) => format!("dot4U8Packed({a}, {b}) + {c}"),
             Op::Min => format!("min({a}, {b})"),
             Op::Max => format!("max({a}, {b})"),
             Op::Select => format!("select({c}, {b}, {a})"),
+            Op::Convert(Type::F32) if ty == Type::F64 => return (self.call("narrow_f64", &[a]), Type::U32),
+            Op::Convert(Type::F64) if by_bits => return (self.call("widen_f32", &[a]), Type::F64),
+            Op::Convert(_) if by_bits => {
+                return (self.call(if ty == Type::F64 { "truncate_f64" } else { "truncate_f32" }, &[a]), Type::U64);
+            }
             Op::Convert(Type::I64) => return (format!("bitcast<vec2u>(vec2i({a}, {a} >> 31u))"), Type::U64),
             Op::Convert(Type::U64) => return (format!("vec2u({a}, 0u)"), Type::U64),
             Op::Convert(into) => return (format!("{}({a})", spell(into)), into),
@@ -66,9 +82,15 @@ impl Printer<'_> {
             Op::JoinWords => return (format!("vec2u({a}, {b})"), Type::U64),
             Op::Low => return (format!("{a}.x"), Type::U32),
             Op::High => return (format!("{a}.y"), Type::U32),
+            Op::FromHalf if self.target.f16 => {
+                self.features.insert(Feature::F16);
+                return (format!("f32(bitcast<vec2h>({a}).x)"), Type::F32);
+            }
             Op::FromHalf => self.call("from_half", &[a]),
-            Op::Round(_) => self.call("round_f16", &[a]),
+            // WGSL's own conversion may round either way, and leaves overflow open.
+            Op::Round(_) => return (self.call("round_f16", &[a]), Type::U32),
             Op::Global
+            | Op::Dot4(_)
             | Op::MulWide
             | Op::MinNan
             | Op::MaxNan
@@ -82,7 +104,7 @@ impl Printer<'_> {
         (expression, ty)
     }
 
-    /// The operations on 64 bits that do not work on each half alone.
+    /// The operations on 64-bit integers that do not work on each half alone.
     fn wide(&mut self, op: Op, ty: Type, a: &str, b: &str) -> Option<(String, Type)> {
         let top = if ty.is_signed() { "0x80000000u" } else { "0u" };
         let expression = match op {
@@ -94,6 +116,8 @@ impl Printer<'_> {
             Op::Shr => self.call("shr_wide", &[a, b, top]),
             Op::Min => format!("select({b}, {a}, {})", self.call("below_wide", &[a, b, top])),
             Op::Max => format!("select({a}, {b}, {})", self.call("below_wide", &[a, b, top])),
+            Op::Convert(Type::F32) => return Some((self.call("wide_to_f32", &[a, top]), Type::F32)),
+            Op::Convert(Type::F64) => return Some((self.call("wide_to_f64", &[a, top]), Type::F64)),
             Op::Compare(op) => {
                 let comparison = match op {
                     CompareOp::Eq => format!("all({a} == {b})"),

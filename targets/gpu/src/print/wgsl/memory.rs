@@ -1,10 +1,13 @@
 //! WGSL's accesses to memory, each a call of a small function that takes an address, an offset and a condition.
+//!
+//! An array has one type of element, and a store to part of a vector may write all of it. So an element is never wider
+//! than the array's narrowest store, and a wider access is spelled as neighbours whose alignment a driver can see.
 
 use std::fmt;
 
 use crate::simt::Space;
 
-/// An array of words.
+/// An array of words, or of vectors of them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Array {
     /// The binding of an argument.
@@ -30,6 +33,35 @@ impl fmt::Display for Array {
     }
 }
 
+/// The type of an array's elements.
+#[derive(Clone, Copy)]
+pub struct Element {
+    pub words: u32,
+    pub atomic: bool,
+}
+
+impl Element {
+    /// The widest type that serves both.
+    pub fn meet(self, other: Element) -> Element {
+        Element { words: self.words.min(other.words), atomic: self.atomic || other.atomic }
+    }
+
+    pub fn is_wide_atomic(self) -> bool {
+        self.atomic && self.words == 2
+    }
+}
+
+impl fmt::Display for Element {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.atomic { write!(out, "atomic<u{}>", self.words * 32) } else { out.write_str(vector(self.words)) }
+    }
+}
+
+/// The type that holds this many words.
+pub fn vector(words: u32) -> &'static str {
+    ["u32", "vec2u", "vec4u"][words.ilog2() as usize]
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verb {
     Load,
@@ -38,7 +70,7 @@ pub enum Verb {
     Scatter,
 }
 
-/// A function that moves one word, or part of one.
+/// A function that moves up to four words, or part of one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Accessor {
     pub array: Array,
@@ -53,34 +85,90 @@ impl fmt::Display for Accessor {
 }
 
 impl Accessor {
-    /// The function's text, for an array that holds `atomic` words or plain ones.
-    pub fn definition(&self, atomic: bool) -> String {
-        let (array, mask) = (self.array, u32::MAX >> (32 - self.bytes * 8));
-        let head = format!("fn {self}(address: u32, offset: u32, when: bool");
-        let shift = "let shift = ((address + offset) & 3u) << 3u;";
-        if self.verb == Verb::Load {
-            // Word 0 is always there, so a load that is off needs no branch.
-            let word = format!("{array}[select(0u, (address + offset) >> 2u, when)]");
-            let word = if atomic { format!("atomicLoad(&{word})") } else { word };
-            return match self.bytes {
-                4 => format!("{head}) -> u32 {{\n  return select(0u, {word}, when);\n}}"),
-                _ => {
-                    format!("{head}) -> u32 {{\n  {shift}\n  return select(0u, ({word} >> shift) & {mask}u, when);\n}}")
-                }
-            };
+    /// The widest element that allows the access. A binding may end within a vector, but workgroup memory does not.
+    pub fn element(&self) -> Element {
+        let words = if (self.array, self.verb) == (Array::Tiles, Verb::Load) { 4 } else { self.bytes.div_ceil(4) };
+        // Two scatters of 64 bits must not leave a word of each.
+        Element {
+            words,
+            atomic: (self.verb != Verb::Load && self.bytes < 4) || (self.verb == Verb::Scatter && words > 1),
         }
-        let word = format!("{array}[(address + offset) >> 2u]");
-        let parts = format!("{shift}\n    let keep = ~({mask}u << shift);\n    let own = (value & {mask}u) << shift;");
-        let action = match (self.bytes, self.verb) {
-            (4, _) if atomic => format!("atomicStore(&{word}, value);"),
-            (4, _) => format!("{word} = value;"),
-            (_, Verb::Store) => format!("{parts}\n    atomicAnd(&{word}, keep);\n    atomicOr(&{word}, own);"),
-            // Clearing and then setting would mix the bits of two values.
-            _ => format!(
-                "{parts}\n    loop {{\n      let old = atomicLoad(&{word});\n      \
-                 if atomicCompareExchangeWeak(&{word}, old, (old & keep) | own).exchanged {{ break; }}\n    }}"
-            ),
+    }
+
+    /// The function's text, for an array of `element`.
+    pub fn definition(&self, element: Element) -> String {
+        let (head, ty) = (format!("fn {self}(address: u32, offset: u32, when: bool"), vector(self.bytes.div_ceil(4)));
+        if self.verb == Verb::Load {
+            // The first bytes are always there, so a load that is off needs no branch.
+            let (at, value) = ("let at = select(0u, address + offset, when);", self.load(element));
+            return format!("{head}) -> {ty} {{\n  {at}\n  return select({ty}(), {value}, when);\n}}");
+        }
+        let action = if self.bytes < 4 { self.store_field() } else { self.store(element) };
+        format!("{head}, value: {ty}) {{\n  if when {{\n    let at = address + offset;\n    {action}\n  }}\n}}")
+    }
+
+    /// The elements that an access at the byte `at` reaches.
+    fn elements(&self, element: Element) -> Vec<String> {
+        let (array, span) = (self.array, self.bytes.max(4 * element.words));
+        match span / (4 * element.words) {
+            1 => vec![format!("{array}[at >> {}u]", span.ilog2())],
+            count => {
+                (0..count).map(|next| format!("{array}[(at >> {}u) * {count}u + {next}u]", span.ilog2())).collect()
+            }
+        }
+    }
+
+    fn load(&self, element: Element) -> String {
+        let read = |place: String| match element {
+            _ if element.is_wide_atomic() => format!("split_u64(atomicLoad(&{place}))"),
+            Element { atomic: true, .. } => format!("atomicLoad(&{place})"),
+            _ => place,
         };
-        format!("{head}, value: u32) {{\n  if when {{\n    {action}\n  }}\n}}")
+        let (mut parts, words) = (Vec::from_iter(self.elements(element).into_iter().map(read)), self.bytes.div_ceil(4));
+        if words < element.words {
+            let component = |next| format!("{}[((at >> 2u) & {}u) + {next}u]", parts[0], element.words - words);
+            parts = (0..words).map(component).collect();
+        }
+        match &parts[..] {
+            [word] if self.bytes < 4 => format!("({word} >> ((at & 3u) << 3u)) & {}u", self.mask()),
+            [whole] => whole.clone(),
+            _ => format!("{}({})", vector(words), parts.join(", ")),
+        }
+    }
+
+    fn store(&self, element: Element) -> String {
+        let (places, words) = (self.elements(element), element.words as usize);
+        let store = |(number, place): (usize, &String)| {
+            let part = match places.len() {
+                1 => "value".into(),
+                _ => format!("value.{}", &"xyzw"[number * words..][..words]),
+            };
+            match element {
+                _ if element.is_wide_atomic() => format!("atomicStore(&{place}, join_u64({part}));"),
+                Element { atomic: true, .. } => format!("atomicStore(&{place}, {part});"),
+                _ => format!("{place} = {part};"),
+            }
+        };
+        places.iter().enumerate().map(store).collect::<Vec<_>>().join("\n    ")
+    }
+
+    /// Stores part of a word.
+    fn store_field(&self) -> String {
+        let (word, mask) = (format!("{}[at >> 2u]", self.array), self.mask());
+        let parts = format!(
+            "let shift = (at & 3u) << 3u;\n    let keep = ~({mask}u << shift);\n    let own = (value & {mask}u) << shift;"
+        );
+        if self.verb == Verb::Store {
+            return format!("{parts}\n    atomicAnd(&{word}, keep);\n    atomicOr(&{word}, own);");
+        }
+        // Clearing and then setting would mix the bits of two values.
+        format!(
+            "{parts}\n    loop {{\n      let old = atomicLoad(&{word});\n      \
+             if atomicCompareExchangeWeak(&{word}, old, (old & keep) | own).exchanged {{ break; }}\n    }}"
+        )
+    }
+
+    fn mask(&self) -> u32 {
+        (1 << (self.bytes * 8)) - 1
     }
 }

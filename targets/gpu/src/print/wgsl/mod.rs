@@ -1,78 +1,50 @@
 //! Prints WGSL.
 //!
 //! Memory and variables hold `u32`, so a float that is only moved keeps its bits. A 64-bit integer is a `vec2u`, with
-//! the functions of `prelude.wgsl`.
+//! the functions of `prelude.wgsl`, so it needs no feature. Nor does an f64 until it is computed with.
 //!
 //! In a build script naga takes time quadratic in a function's expressions. So each constant and each bitcast is named
 //! once, and accesses are calls. Naming a constant with `let` also exempts it from the rules on constant expressions.
 
 mod expression;
 mod memory;
+mod module;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use memory::{Accessor, Array, Verb};
+use memory::{Accessor, Array, Element, Verb, vector};
+use module::Shader;
 use rustc_hash::FxHashSet;
-use tilekiln_bundle::Word;
-use tilekiln_ir::{Access, Interface};
+use tilekiln_bundle::Feature;
+use tilekiln_ir::Interface;
 
 use super::emit;
 use crate::simt::{Def, Inst, Place, Program, Reg, Space, Type, Width};
+use crate::target::Target;
 
-/// Functions, each after those that it calls, with an empty line between them.
-const PRELUDE: &str = include_str!("prelude.wgsl");
-
-/// The shader's text, and the bytes of workgroup memory that it needs.
-pub fn print(program: &Program, interface: &Interface, entry: &str) -> (String, u32) {
-    let types = program.regs.values().map(|reg| reg.width.unsigned()).collect();
-    let mut printer = Printer::new(program, types);
+pub fn print(program: &Program, interface: &Interface, target: &Target, entry: &str) -> Shader {
+    let mut printer = Printer::new(program, target);
     printer.block(&program.body);
-    let (mut text, mut head) = (String::new(), String::new());
-    let vectors = program.words.len().div_ceil(2).max(1);
-    emit!(text, "@group(0) @binding(0) var<uniform> words: array<vec4u, {vectors}>;");
-    let buffers = (0..).zip(&program.words).filter(|(_, word)| matches!(word, Word::Address(_) | Word::Status));
-    for ((number, word), binding) in buffers.zip(1..) {
-        let constant = matches!(word, Word::Address(tensor) if interface.tensors[*tensor].access == Access::Read);
-        let (array, access) = (Array::Data(number), if constant { "read" } else { "read_write" });
-        let element = if printer.atomic.contains(&array) { "atomic<u32>" } else { "u32" };
-        emit!(text, "@group(0) @binding({binding}) var<storage, {access}> {array}: array<{element}>;");
-    }
-    if program.shared > 0 {
-        emit!(text, "var<workgroup> tiles: array<u32, {}>;", program.shared / 4);
-    }
-    if printer.agrees {
-        emit!(text, "var<workgroup> agreed: u32;");
-    }
-    for accessor in &printer.accessors {
-        emit!(text, "\n{}", accessor.definition(printer.atomic.contains(&accessor.array)));
-    }
-    let mut functions = String::new();
-    for function in PRELUDE.rsplit("\n\n") {
-        let name = function["fn ".len()..].split('(').next().unwrap_or_default();
-        if printer.calls.contains(name) || functions.contains(name) {
-            functions = format!("\n{}\n{functions}", function.trim_end());
-        }
-    }
-    for (reg, data) in program.regs.iter().filter(|(_, data)| data.def == Def::Variable) {
-        emit!(head, "  var {reg}: {};", spell(data.width.unsigned()));
-    }
-    emit!(text, "{functions}\n@compute @workgroup_size({})\nfn {entry}(", program.threads);
-    emit!(text, "  @builtin(local_invocation_index) thread: u32,\n  @builtin(workgroup_id) group: vec3u,");
-    emit!(text, "  @builtin(num_workgroups) groups: vec3u,\n) {{\n  let zero = groups.z >> 31u;");
-    emit!(text, "{}{head}{}}}", printer.constants, printer.text);
-    (text, program.shared + if printer.agrees { 16 } else { 0 })
+    printer.module(interface, entry)
 }
 
-/// Checks a shader against core WebGPU, and gives naga's complaint if it has one.
-pub fn validate(source: &str) -> Result<(), String> {
+/// Checks a shader against core WebGPU and `features`, and gives naga's complaint if it has one.
+pub fn validate(source: &str, features: &BTreeSet<Feature>) -> Result<(), String> {
     use naga::valid::{Capabilities, ValidationFlags, Validator};
+    let capabilities = features.iter().map(|feature| match feature {
+        Feature::Subgroups => Capabilities::SUBGROUP,
+        Feature::F16 => Capabilities::SHADER_FLOAT16,
+        Feature::F64 => Capabilities::FLOAT64 | Capabilities::SHADER_INT64,
+        Feature::WideAtomics => Capabilities::SHADER_INT64 | Capabilities::SHADER_INT64_ATOMIC_ALL_OPS,
+    });
     let module = naga::front::wgsl::parse_str(source).map_err(|error| error.emit_to_string(source))?;
-    let checked = Validator::new(ValidationFlags::all(), Capabilities::empty()).validate(&module);
+    let checked = Validator::new(ValidationFlags::all(), capabilities.collect()).validate(&module);
     checked.map(drop).map_err(|error| error.emit_to_string(source))
 }
 
 struct Printer<'a> {
     program: &'a Program,
+    target: &'a Target,
     text: String,
     indent: String,
     /// The type that each register was declared with.
@@ -81,13 +53,14 @@ struct Printer<'a> {
     constants: String,
     declared: FxHashSet<String>,
     /// The bitcasts that have names, in each open block.
-    views: Vec<FxHashSet<(Reg, Type)>>,
-    /// The arrays that must hold atomics.
-    atomic: BTreeSet<Array>,
+    views: Vec<FxHashSet<(Reg, &'static str)>>,
+    /// The widest element that each array's accesses allow.
+    elements: BTreeMap<Array, Element>,
     accessors: BTreeSet<Accessor>,
     /// The functions of the prelude that are called.
     calls: BTreeSet<&'static str>,
     agrees: bool,
+    features: BTreeSet<Feature>,
 }
 
 fn spell(ty: Type) -> &'static str {
@@ -95,19 +68,21 @@ fn spell(ty: Type) -> &'static str {
 }
 
 impl<'a> Printer<'a> {
-    fn new(program: &'a Program, types: Vec<Type>) -> Printer<'a> {
+    fn new(program: &'a Program, target: &'a Target) -> Printer<'a> {
         Printer {
             program,
+            target,
             text: String::new(),
             indent: String::new(),
-            types,
+            types: program.regs.values().map(|reg| reg.width.unsigned()).collect(),
             constants: String::new(),
             declared: Default::default(),
             views: Vec::new(),
-            atomic: BTreeSet::new(),
+            elements: BTreeMap::new(),
             accessors: BTreeSet::new(),
             calls: BTreeSet::new(),
             agrees: false,
+            features: BTreeSet::new(),
         }
     }
 
@@ -120,13 +95,18 @@ impl<'a> Printer<'a> {
         if let Some(bits) = self.program.constant(reg) {
             return self.constant(bits, ty);
         }
-        if ty.width() != Width::B32 || self.types[reg.as_u32() as usize] == ty {
+        if ty == Type::Bool || spell(self.types[reg.as_u32() as usize]) == spell(ty) {
             return reg.to_string();
         }
         let name = format!("{reg}_{}", spell(ty));
-        if !self.views.iter().any(|views| views.contains(&(reg, ty))) {
-            self.line(format!("let {name} = bitcast<{}>({reg});", spell(ty)));
-            self.views.last_mut().into_iter().for_each(|views| views.extend([(reg, ty)]));
+        if !self.views.iter().any(|views| views.contains(&(reg, spell(ty)))) {
+            let value = match ty {
+                Type::F64 => self.call("join_f64", &[&reg.to_string()]),
+                Type::U64 | Type::I64 => self.call("split_f64", &[&reg.to_string()]),
+                _ => format!("bitcast<{}>({reg})", spell(ty)),
+            };
+            self.line(format!("let {name} = {value};"));
+            self.views.last_mut().into_iter().for_each(|views| views.extend([(reg, spell(ty))]));
         }
         name
     }
@@ -138,15 +118,18 @@ impl<'a> Printer<'a> {
     fn constant(&mut self, bits: u64, ty: Type) -> String {
         let name = if ty == Type::U32 { format!("n{bits}") } else { format!("{}_{bits:x}", spell(ty)) };
         if !self.declared.contains(&name) {
-            let float = f32::from_bits(bits as u32);
+            let (float, double, [low, high]) =
+                (f32::from_bits(bits as u32), f64::from_bits(bits), [bits as u32, (bits >> 32) as u32]);
             let value = match ty {
                 Type::Bool => (bits != 0).to_string(),
                 Type::U32 => format!("{bits}u"),
                 Type::I32 => format!("i32({})", bits as i32),
                 Type::F32 if float.is_normal() || bits == 0 => format!("{:e}f", f64::from(float)),
+                Type::F64 if double.is_normal() || bits == 0 => format!("{double:e}lf"),
                 // WGSL has no constant that is not finite, and may flush one that is subnormal.
                 Type::F32 => format!("bitcast<f32>({bits:#x}u | zero)"),
-                Type::U64 | Type::I64 | Type::F64 => format!("vec2u({}u, {}u)", bits as u32, bits >> 32),
+                Type::F64 => self.call("join_f64", &[&format!("vec2u({low}u, {high}u | zero)")]),
+                Type::U64 | Type::I64 => format!("vec2u({low}u, {high}u)"),
             };
             emit!(self.constants, "  let {name} = {value};");
             self.declared.insert(name.clone());
@@ -154,21 +137,31 @@ impl<'a> Printer<'a> {
         name
     }
 
-    /// The start of a call that moves word number `word` of an access.
-    fn access(&mut self, verb: Verb, place: &Place, bytes: u32, word: usize, when: Reg) -> String {
-        let accessor = Accessor { array: place.space.into(), verb, bytes: bytes.min(4) };
+    fn allow(&mut self, array: Array, element: Element) {
+        self.elements.entry(array).and_modify(|known| *known = known.meet(element)).or_insert(element);
+    }
+
+    /// The start of a call that makes an access.
+    fn access(&mut self, verb: Verb, place: &Place, bytes: u32, when: Reg) -> String {
+        let accessor = Accessor { array: place.space.into(), verb, bytes };
         self.accessors.insert(accessor);
-        self.atomic.extend((verb != Verb::Load && bytes < 4).then_some(accessor.array));
+        self.allow(accessor.array, accessor.element());
         let start = if let Space::Shared(buffer) = place.space { self.program.buffers[buffer].start } else { 0 };
-        let offset = self.constant(u64::from(start + place.offset) + 4 * word as u64, Type::U32);
+        let offset = self.constant((start + place.offset).into(), Type::U32);
         format!("{accessor}({}, {offset}, {}", self.word(place.address), self.word(when))
     }
 
-    /// A pointer to an atomic word.
-    fn pointer(&mut self, place: &Place) -> String {
-        let array = Array::from(place.space);
-        self.atomic.insert(array);
-        format!("&{array}[({} + {}u) >> 2u]", self.word(place.address), place.offset)
+    /// The arguments of an atomic function: a pointer, and then `operands`.
+    fn atomic(&mut self, place: &Place, operands: &[Reg]) -> String {
+        let (array, wide) = (Array::from(place.space), self.program.regs[operands[0]].width == Width::B64);
+        self.allow(array, Element { words: 1 + u32::from(wide), atomic: true });
+        let (address, shift) = (self.word(place.address), 2 + u32::from(wide));
+        let mut arguments = format!("&{array}[({address} + {}u) >> {shift}u]", place.offset);
+        for &operand in operands {
+            let name = self.word(operand);
+            arguments.extend([", ", &if wide { self.call("join_u64", &[&name]) } else { name }]);
+        }
+        arguments
     }
 
     fn block(&mut self, block: &[Inst]) {
@@ -197,25 +190,37 @@ impl<'a> Printer<'a> {
                 format!("{keyword}{to} = {};", self.word(*from))
             }
             Inst::Load { to, place, bytes, when } => {
-                let load =
-                    |(word, reg)| format!("let {reg} = {});", self.access(Verb::Load, place, *bytes, word, *when));
-                to.iter().enumerate().map(load).collect::<Vec<_>>().join(" ")
+                let (call, first) = (self.access(Verb::Load, place, *bytes, *when), to[0]);
+                if to.len() == 1 {
+                    return Some(format!("let {first} = {call});"));
+                }
+                let parts =
+                    to.iter().zip("xyzw".chars()).map(|(reg, part)| format!(" let {reg} = {first}_all.{part};"));
+                format!("let {first}_all = {call});{}", parts.collect::<String>())
             }
             Inst::Store { from, place, bytes, when, contended } => {
-                let verb = if *contended { Verb::Scatter } else { Verb::Store };
-                let store =
-                    |(word, &reg)| format!("{}, {});", self.access(verb, place, *bytes, word, *when), self.word(reg));
-                from.iter().enumerate().map(store).collect::<Vec<_>>().join(" ")
+                let call = self.access(if *contended { Verb::Scatter } else { Verb::Store }, place, *bytes, *when);
+                match &Vec::from_iter(from.iter().map(|&reg| self.word(reg)))[..] {
+                    [word] => format!("{call}, {word});"),
+                    words => format!("{call}, {}({}));", vector(words.len() as u32), words.join(", ")),
+                }
             }
             Inst::Atomic { op, place, value, when, .. } => {
-                let (pointer, (first, rest)) = (self.pointer(place), op.name().split_at(1));
-                let (when, value) = (self.word(*when), self.word(*value));
-                format!("if {when} {{ atomic{}{rest}({pointer}, {value}); }}", first.to_uppercase())
+                let (arguments, (first, rest)) = (self.atomic(place, &[*value]), op.name().split_at(1));
+                format!("if {} {{ atomic{}{rest}({arguments}); }}", self.word(*when), first.to_uppercase())
             }
             Inst::CompareSwap { old, swapped, place, expected, value } => {
-                let (pointer, expected, value) = (self.pointer(place), self.word(*expected), self.word(*value));
-                self.line(format!("let {old}_swap = atomicCompareExchangeWeak({pointer}, {expected}, {value});"));
-                format!("let {old} = {old}_swap.old_value; let {swapped} = {old}_swap.exchanged;")
+                let (arguments, mut found) =
+                    (self.atomic(place, &[*expected, *value]), format!("{old}_swap.old_value"));
+                self.line(format!("let {old}_swap = atomicCompareExchangeWeak({arguments});"));
+                if self.program.regs[*old].width == Width::B64 {
+                    found = self.call("split_u64", &[&found]);
+                }
+                format!("let {old} = {found}; let {swapped} = {old}_swap.exchanged;")
+            }
+            Inst::Shuffle { to, from, mask } => {
+                self.features.insert(Feature::Subgroups);
+                format!("let {to} = subgroupShuffleXor({}, {mask}u);", self.word(*from))
             }
             Inst::Agree { to, from } => {
                 self.agrees = true;
@@ -245,7 +250,7 @@ impl<'a> Printer<'a> {
             Inst::Break => "break;".into(),
             Inst::Continue => "continue;".into(),
             Inst::Return => "return;".into(),
-            Inst::Shuffle { .. } | Inst::LoadMatrix { .. } | Inst::Mma { .. } => unreachable!("WGSL has no warps"),
+            Inst::LoadMatrix { .. } | Inst::Mma { .. } => unreachable!("WGSL has no warps"),
             Inst::CopyAsync { .. } | Inst::Commit | Inst::Wait { .. } => unreachable!("WGSL has one stage"),
         })
     }

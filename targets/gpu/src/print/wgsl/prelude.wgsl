@@ -61,3 +61,57 @@ fn div_wide(a: vec2u, b: vec2u, top: u32) -> vec2u {
     }
     return select(quotient, sub_wide(vec2u(), quotient), ((a.y ^ b.y) & top) != 0u);
 }
+
+fn wide_to_f32(a: vec2u, top: u32) -> f32 {
+    let magnitude = select(a, sub_wide(vec2u(), a), (a.y & top) != 0u);
+    let shift = 32u - countLeadingZeros(magnitude.y);
+    let head = shr_wide(magnitude, shift, 0u).x;
+    // The lowest bit stands for all that was shifted out, so that the value is rounded once.
+    let inexact = any(shl_wide(vec2u(head, 0u), shift) != magnitude);
+    return bitcast<f32>((bitcast<u32>(f32(head | u32(inexact))) + (shift << 23u)) | (a.y & top));
+}
+
+fn wide_to_f64(a: vec2u, top: u32) -> f64 {
+    return select(f64(a.y), f64(bitcast<i32>(a.y)), top != 0u) * 4294967296lf + f64(a.x);
+}
+
+fn scale_digits(digits: vec2u, places: i32, head: u32) -> vec2u {
+    let magnitude = select(shl_wide(digits, u32(places) & 63u), shr_wide(digits, min(u32(-places), 63u), 0u), places < 0);
+    return select(magnitude, sub_wide(vec2u(), magnitude), head >= 0x80000000u);
+}
+
+fn truncate_f32(a: u32) -> vec2u {
+    return scale_digits(vec2u((a & 0x7fffffu) | 0x800000u, 0u), i32((a >> 23u) & 0xffu) - 150, a);
+}
+
+fn truncate_f64(a: vec2u) -> vec2u {
+    return scale_digits(vec2u(a.x, (a.y & 0xfffffu) | 0x100000u), i32((a.y >> 20u) & 0x7ffu) - 1075, a.y);
+}
+
+fn join_u64(a: vec2u) -> u64 {
+    return u64(a.x) | (u64(a.y) << 32u);
+}
+
+fn split_u64(a: u64) -> vec2u {
+    return vec2u(u32(a), u32(a >> 32u));
+}
+
+fn join_f64(a: vec2u) -> f64 {
+    return bitcast<f64>(join_u64(a));
+}
+
+fn split_f64(a: f64) -> vec2u {
+    return split_u64(bitcast<u64>(a));
+}
+
+fn narrow_f64(a: f64) -> u32 {
+    // A driver may flush a subnormal f32, whose bits count steps of 2^-149.
+    let subnormal = u32(round(abs(a) * 7.1362384635298e44lf)) | (split_f64(a).y & 0x80000000u);
+    return select(bitcast<u32>(f32(a)), subnormal, abs(a) < 1.1754943508222875e-38lf);
+}
+
+fn widen_f32(a: u32) -> f64 {
+    let steps = f64(a & 0x7fffffu) * 1.401298464324817e-45lf;
+    let subnormal = select(steps, -steps, a >= 0x80000000u);
+    return select(f64(bitcast<f32>(a)), subnormal, (a & 0x7fffffffu) - 1u < 0x7fffffu);
+}

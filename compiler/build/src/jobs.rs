@@ -6,6 +6,7 @@ use std::thread;
 
 use tilekiln_bundle::{Arch, DeviceKind};
 use tilekiln_ir::{Diagnostic, Kernel, Location};
+use tilekiln_passes::Decision;
 
 use crate::cache::{Cache, Entry};
 use crate::cargo::Environment;
@@ -24,7 +25,7 @@ pub struct Unit {
     pub rungs: Vec<Arch>,
     /// A hash of its IR and of whose it is.
     hash: String,
-    fused: OnceLock<Kernel>,
+    fused: OnceLock<(Kernel, Vec<Decision>)>,
 }
 
 impl Unit {
@@ -41,12 +42,22 @@ impl Unit {
         format!("tilekiln_{name}_{}_{}", arch.name().replace('-', "_"), self.hash)
     }
 
-    fn compile(&self, arch: Arch, environment: &Environment) -> Result<Entry, Diagnostic> {
-        let fused = self.fused.get_or_init(|| {
+    /// What the fuse pass does with its grids and why, in the user's lines.
+    pub fn decisions(&self) -> Vec<String> {
+        let decisions = if self.kernel.grids.len() > 1 { &self.fused().1[..] } else { &[] };
+        decisions.iter().map(|decision| self.places.restore(&decision.to_string())).collect()
+    }
+
+    fn fused(&self) -> &(Kernel, Vec<Decision>) {
+        self.fused.get_or_init(|| {
             let mut kernel = self.kernel.clone();
-            tilekiln_passes::fuse(&mut kernel);
-            kernel
-        });
+            let decisions = tilekiln_passes::fuse(&mut kernel);
+            (kernel, decisions)
+        })
+    }
+
+    fn compile(&self, arch: Arch, environment: &Environment) -> Result<Entry, Diagnostic> {
+        let (fused, _) = self.fused();
         match arch.device() {
             DeviceKind::Cpu => tilekiln_cpu::compile(fused, arch, &self.symbol_prefix(arch), &environment.toolchain)
                 .map(|compiled| (compiled.artifacts, compiled.object)),

@@ -90,6 +90,9 @@ impl Packer<'_> {
             let absent = form.body.map_or(&mut instance.absent, |body| &mut instance.bodies[body].absent);
             absent.push((arch, at + &message));
         }
+        for form in forms.iter().filter(|form| form.tiles.is_empty()) {
+            form.unit.decisions().iter().for_each(|decision| println!("fusing {}: {decision}", form.title));
+        }
         warnings.iter().for_each(|warning| println!("cargo::warning={warning}"));
         Ok(instance)
     }

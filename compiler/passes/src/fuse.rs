@@ -1,153 +1,165 @@
 //! The fuse pass: fewer grids, and fewer values that pass through memory.
 //!
-//! A grid that reads what an earlier one stored is *merged* with it if it reads exactly the spans stored, so that the
-//! value can be handed over as a tile. A temp that a pointwise grid fills is instead *inlined*: computed at each of its
-//! loads. Either way the value is still rounded to the tensor's type, a load outside the tensor still gives zero, and
-//! every effect happens once. The pass runs before tile sizes are chosen, and serves every target.
+//! Two grids are *merged* if one iteration can do the work of both, with what the first stores handed over as a tile.
+//! A temp that a pointwise grid fills may instead be *inlined*: computed at each of its loads. Either way the value is
+//! still rounded to the tensor's type, a load outside the tensor still gives zero, and every effect happens once. The
+//! pass runs before tile sizes are chosen, and serves every target.
+//!
+//! It works in rounds, in each of which a grid changes at most once. A chain therefore halves each round, and no step
+//! looks further than a window of grids or copies more than a bounded grid, so the time is linear in the kernel's size.
 
+mod common;
 mod copy;
+mod cost;
+mod cuts;
+mod dead;
+mod decision;
+mod extract;
+mod forms;
 mod graph;
 mod inline;
 mod merge;
+mod rereads;
+mod siblings;
 mod streaming;
 mod unify;
 
-use std::collections::BTreeMap;
-use std::fmt;
+use std::collections::{BTreeMap, HashMap};
 
-use tilekiln_ir::{Kernel, Location, TensorId};
+pub use decision::{Decision, Outcome, Site};
+use graph::{Node, WINDOW};
+use merge::Merged;
+use tilekiln_ir::{Kernel, TensorId};
 
-use crate::simplify::{simplify, simplify_sparing};
-use crate::uses::stored;
-use graph::Node;
+use crate::simplify::simplify;
+use crate::temps::zero_late;
+use crate::uses::{Tensors, stored};
 
-/// What became of one tensor that one grid writes and a later one reads.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Decision {
-    /// The tensor's name.
-    pub tensor: String,
-    /// Where the user wrote the grid that writes it, or the first part of that grid if it has been merged.
-    pub producer: Location,
-    /// The same for the grid that reads it.
-    pub consumer: Location,
-    /// What was done.
-    pub outcome: Outcome,
-    /// Why, in the user's names.
-    pub reason: String,
-}
-
-/// What the fuse pass did with two grids.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    /// They became one.
-    Merged,
-    /// The reader computes the value itself.
-    Inlined,
-    /// The value passes through memory.
-    Kept,
-}
-
-impl fmt::Display for Decision {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Decision { tensor, producer, consumer, outcome, reason } = self;
-        let outcome = match outcome {
-            Outcome::Merged => "merged",
-            Outcome::Inlined => "inlined",
-            Outcome::Kept => "kept in memory",
-        };
-        write!(f, "`{tensor}`, from {producer} to {consumer}: {outcome}, because {reason}")
-    }
-}
+/// How many earlier grids are tried as siblings.
+const NEIGHBOURS: usize = 8;
 
 /// Fuses until nothing more will, simplifying before and after. Returns what it did, then what it left and why.
 pub fn fuse(kernel: &mut Kernel) -> Vec<Decision> {
-    let mut decisions = Vec::new();
-    // Merging comes first, since it repeats no work, but for pointwise producers: inlined, their values need not be
-    // held while the consumer's loops run.
-    let mut merge_pointwise = false;
-    let written = stored(kernel.grids.iter().flat_map(|grid| grid.body.walk()));
+    let spared = stored(kernel.grids.iter().flat_map(|grid| grid.body.walk()));
+    let nodes = std::mem::take(&mut kernel.grids).into_iter().map(|grid| Node::new(kernel, grid)).collect();
+    let mut fuser = Fuser { kernel, nodes, spared, versions: 0, refusals: HashMap::new(), decisions: Vec::new() };
+    fuser.drop_dead();
+    fuser.drop_common();
+    // Merging repeats no work, so it comes first, but for a pointwise producer and a consumer that is not: inlined, its
+    // values need not be held while the consumer's loops run. Siblings come last, since they could block the rest.
     loop {
-        simplify_sparing(kernel, &written);
-        let nodes = std::mem::take(&mut kernel.grids).into_iter().map(|grid| Node::new(kernel, grid)).collect();
-        let done = decisions.len();
-        let mut fuser = Fuser { kernel, nodes, decisions: &mut decisions };
-        let mut kept = fuser.merge_all(merge_pointwise);
-        let not_inlined = if fuser.decisions.len() == done { fuser.inline_all() } else { BTreeMap::new() };
-        kernel.grids = fuser.nodes.into_iter().map(|node| node.grid).collect();
-        if decisions.len() == done && std::mem::replace(&mut merge_pointwise, true) {
-            for (tensor, decision) in &mut kept {
-                decision
-                    .reason
-                    .extend(not_inlined.get(tensor).map(|why| format!("; it is not inlined, because {why}")));
-            }
-            decisions.extend(kept.into_iter().map(|(_, decision)| decision));
-            simplify(kernel);
-            crate::temps::zero_late(kernel);
-            return decisions;
+        fuser.drop_dead();
+        let changed = fuser
+            .merge_round(|first, second| first.feeds(second) && (second.is_pointwise || !first.is_pointwise))
+            || fuser.inline_round()
+            || fuser.merge_round(Node::feeds)
+            || fuser.merge_round(|first, second| first.grid.axes.len() == second.grid.axes.len());
+        if !changed {
+            break;
         }
     }
+    fuser.explain_the_rest();
+    let Fuser { nodes, decisions, .. } = fuser;
+    kernel.grids = nodes.into_iter().map(|node| node.grid).collect();
+    simplify(kernel);
+    zero_late(kernel);
+    decisions
 }
 
 /// The kernel's grids are in `nodes` meanwhile.
 struct Fuser<'k> {
     kernel: &'k mut Kernel,
     nodes: Vec<Node>,
-    decisions: &'k mut Vec<Decision>,
+    /// The tensors whose loads must stay at their positions, where they may yet match a store.
+    spared: Tensors,
+    /// The latest [`Node::version`].
+    versions: usize,
+    /// Why two versions do not merge, when so many tensors are wanted of them.
+    refusals: HashMap<(usize, usize, usize), String>,
+    decisions: Vec<Decision>,
 }
 
 impl Fuser<'_> {
-    /// Tries each grid with the last writer of each tensor that it reads. Returns the refusals.
-    fn merge_all(&mut self, merge_pointwise: bool) -> Vec<(TensorId, Decision)> {
-        let (mut kept, mut consumer) = (Vec::new(), 0);
-        'grids: while consumer < self.nodes.len() {
-            for tensor in self.nodes[consumer].reads.clone() {
-                let writer = self.nodes[..consumer].iter().rposition(|node| node.writes.contains(&tensor));
-                let Some(producer) = writer else { continue };
-                if !merge_pointwise && inline::is_pointwise(self.kernel, &self.nodes[producer].grid) {
+    /// Merges each grid with the nearest earlier one that `suits` it and allows that. Returns whether any did.
+    fn merge_round(&mut self, suits: impl Fn(&Node, &Node) -> bool) -> bool {
+        let (mut nodes, before) = (Vec::new(), self.decisions.len());
+        for node in std::mem::take(&mut self.nodes) {
+            nodes.push(node);
+            let last = nodes.len() - 1;
+            for first in (last.saturating_sub(WINDOW)..last).rev() {
+                let (a, b) = (&nodes[first], &nodes[last]);
+                if a.is_new() || !suits(a, b) || (last - first > NEIGHBOURS && !a.feeds(b)) {
                     continue;
                 }
-                let merged = graph::followers(self.kernel, &self.nodes[producer..=consumer])
-                    .and_then(|followers| Ok((followers, merge::merge(self.kernel, &self.nodes, producer, consumer)?)));
-                match merged {
-                    Err(reason) => kept.push((tensor, self.decide(tensor, producer, consumer, Outcome::Kept, reason))),
-                    Ok((followers, grid)) => {
-                        let reason = "the second grid reads just the spans that the first stores".to_owned();
-                        self.decisions.push(self.decide(tensor, producer, consumer, Outcome::Merged, reason));
-                        consumer = graph::contract(&mut self.nodes, producer, &followers, Node::new(self.kernel, grid));
-                        continue 'grids;
-                    }
+                if let Ok((followers, Merged { node, outcome, reason })) = self.attempt(&nodes[first..]) {
+                    self.decide(outcome, &[a, b], reason);
+                    graph::contract(&mut nodes, first, &followers, node);
+                    break;
                 }
             }
-            consumer += 1;
         }
-        kept
+        self.nodes = nodes;
+        self.decisions.len() > before
     }
 
-    /// Goes from the last grid to the first, so that each link of a chain is copied once. Returns the refusals.
-    fn inline_all(&mut self) -> BTreeMap<TensorId, String> {
-        let mut refusals = BTreeMap::new();
-        for producer in (0..self.nodes.len()).rev() {
-            for tensor in self.nodes[producer].writes.clone() {
-                match inline::inline(self.kernel, &mut self.nodes, producer, tensor) {
-                    Err(reason) => refusals.extend(reason.map(|reason| (tensor, reason))),
-                    Ok(consumers) => {
-                        for consumer in consumers {
-                            let reason = "the first grid is pointwise".to_owned();
-                            self.decisions.push(self.decide(tensor, producer, consumer, Outcome::Inlined, reason));
-                        }
+    /// Tries to merge the first of `nodes` with the last.
+    fn attempt(&mut self, nodes: &[Node]) -> Result<(Vec<bool>, Merged), String> {
+        let followers = graph::followers(self.kernel, nodes)?;
+        let (first, second) = (&nodes[0], &nodes[nodes.len() - 1]);
+        let wanted = first.wanted_with(second);
+        let key = (first.version, second.version, wanted.len());
+        if let Some(reason) = self.refusals.get(&key) {
+            return Err(reason.clone());
+        }
+        let merged = merge::merge(self.kernel, first, second, &wanted);
+        Ok((followers, merged.inspect_err(|reason| _ = self.refusals.insert(key, reason.clone()))?))
+    }
+
+    /// Inlines each temp that allows it. Returns whether any did.
+    fn inline_round(&mut self) -> bool {
+        let (mut nodes, before) = (std::mem::take(&mut self.nodes), self.decisions.len());
+        for producer in 0..nodes.len() {
+            for tensor in nodes[producer].writes.clone() {
+                let Ok(plan) = inline::plan(self.kernel, &nodes[producer..], tensor) else { continue };
+                for &consumer in &plan.consumers {
+                    let reason =
+                        format!("{} costs less to compute at its loads than to store", quote(self.kernel, tensor));
+                    self.decide(Outcome::Inlined, &[&nodes[producer], &nodes[producer + consumer]], reason);
+                }
+                plan.apply(self.kernel, &mut nodes[producer..]);
+            }
+        }
+        self.nodes = nodes;
+        self.decisions.len() > before
+    }
+
+    /// Says why each grid stays apart from those whose results it reads, and from the one before it.
+    fn explain_the_rest(&mut self) {
+        let (nodes, mut writers) = (std::mem::take(&mut self.nodes), BTreeMap::<TensorId, usize>::new());
+        for (place, node) in nodes.iter().enumerate() {
+            let mut sources: BTreeMap<usize, Vec<TensorId>> = BTreeMap::new();
+            sources.extend(place.checked_sub(1).map(|previous| (previous, Vec::new())));
+            for tensor in &node.reads {
+                writers.get(tensor).into_iter().for_each(|&writer| sources.entry(writer).or_default().push(*tensor));
+            }
+            for (source, tensors) in sources {
+                let refusal = (place - source <= WINDOW).then(|| self.attempt(&nodes[source..=place]).err()).flatten();
+                let mut reason = refusal.unwrap_or_else(|| format!("they are more than {WINDOW} grids apart"));
+                for tensor in tensors {
+                    if let Err(Some(why)) = inline::plan(self.kernel, &nodes[source..], tensor) {
+                        reason += &format!("; {} is not inlined, because {why}", quote(self.kernel, tensor));
                     }
                 }
+                self.decide(Outcome::Kept, &[&nodes[source], node], reason);
             }
-            if self.nodes[producer].grid.body.stmts.is_empty() {
-                self.nodes.remove(producer);
-            }
+            writers.extend(node.writes.iter().map(|&tensor| (tensor, place)));
         }
-        refusals
+        self.nodes = nodes;
     }
 
-    fn decide(&self, tensor: TensorId, producer: usize, consumer: usize, outcome: Outcome, reason: String) -> Decision {
-        let [producer, consumer] = [producer, consumer].map(|place| self.nodes[place].grid.location.clone());
-        Decision { tensor: self.kernel.interface.tensors[tensor].name.clone(), producer, consumer, outcome, reason }
+    fn decide(&mut self, outcome: Outcome, nodes: &[&Node], reason: String) {
+        let grids = nodes.iter().map(|node| node.site(self.kernel)).collect();
+        self.decisions.push(Decision { outcome, grids, reason });
     }
 }
 

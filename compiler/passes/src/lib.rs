@@ -23,7 +23,7 @@ mod uses;
 
 pub use deal::deal;
 pub use fp8::without_fp8;
-pub use fuse::{Decision, Outcome, fuse};
+pub use fuse::{Decision, Outcome, Site, fuse};
 pub use mask::mask;
 pub use ranges::{is_full, length_bound};
 pub use roles::{Role, Roles};

@@ -18,24 +18,20 @@ pub(crate) use share::share;
 
 /// Simplifies every grid, and drops those with no effect.
 pub fn simplify(kernel: &mut Kernel) {
-    simplify_sparing(kernel, &Tensors::new());
-}
-
-/// The same, but loads from the `spared` tensors stay at their positions, where fusion may yet match them with stores.
-pub(crate) fn simplify_sparing(kernel: &mut Kernel, spared: &Tensors) {
     let tensors = kernel.interface.tensors.iter();
     let mut wanted: Tensors = tensors.filter(|(_, data)| data.access != Access::Temp).map(|(id, _)| id).collect();
     let mut grids = std::mem::take(&mut kernel.grids);
     for grid in grids.iter_mut().rev() {
-        simplify_grid(kernel, grid, &wanted, spared);
+        simplify_grid(kernel, grid, &wanted, &Tensors::new());
         wanted.extend(loaded(kernel, grid.body.walk()));
     }
     grids.retain(|grid| !grid.body.stmts.is_empty());
     kernel.grids = grids;
 }
 
-/// `wanted` holds the tensors whose contents matter after the grid.
-fn simplify_grid(kernel: &mut Kernel, grid: &mut Grid, wanted: &Tensors, spared: &Tensors) {
+/// `wanted` holds the tensors whose contents matter after the grid. Loads from the `spared` tensors stay at their
+/// positions, where fusion may yet match them with stores.
+pub(crate) fn simplify_grid(kernel: &mut Kernel, grid: &mut Grid, wanted: &Tensors, spared: &Tensors) {
     let weight = |grid: &Grid| grid.body.walk().iter().map(|stmt| 1 + stmt.results().len()).sum::<usize>();
     loop {
         let before = weight(grid);

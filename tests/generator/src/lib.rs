@@ -10,6 +10,7 @@ mod folds;
 mod grids;
 mod inputs;
 mod memory;
+mod pipeline;
 mod pointwise;
 mod random;
 mod writer;
@@ -27,11 +28,17 @@ pub struct Options {
     pub portable: bool,
 }
 
+/// The seeds from this one on give *pipelines*: sequences of grids such as a model's layers make, for the fuse pass.
+pub const PIPELINES: u64 = 1_000_000_000;
+
 /// The kernel for a seed, with launches at its largest sizes and at smaller ones. It is exact up to the largest.
 pub fn generate(seed: u64, options: Options) -> (Kernel, Vec<Run>) {
     let mut seeds = Random::new(seed);
     loop {
-        let (text, runs) = writer::Writer::new(seeds.bits(), options).kernel(seed);
+        let (text, runs) = match seed {
+            ..PIPELINES => writer::Writer::new(seeds.bits(), options).kernel(seed),
+            PIPELINES.. => pipeline::Pipeline::new(seeds.bits(), options).kernel(seed),
+        };
         let kernel = Kernel::parse(&text).unwrap_or_else(|fault| panic!("{fault}\n{text}"));
         verify(&kernel).unwrap_or_else(|fault| panic!("{fault}\n{text}"));
         // The writer avoids most races, and leaves the rest to the rules.

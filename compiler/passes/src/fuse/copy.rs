@@ -2,22 +2,35 @@
 //!
 //! The original is left as it was, since the copy may yet be refused.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
-use tilekiln_ir::{Axes, Axis, AxisKind, Block, Coord, Kernel, Location, Op, Range, Stmt, Value};
+use tilekiln_ir::{Axes, Axis, AxisKind, Block, Coord, Grid, Kernel, Location, Op, Range, Stmt, Value};
 
-use super::unify::Unified;
+use super::unify::Handover;
 use crate::edit::{Builder, Renames};
-use crate::recompute::{guard, inside};
-use crate::uses::{Tensors, stored, within};
+use crate::recompute::{guard, inside, recompute};
+use crate::uses::{Tensors, grid_axes, stored, within};
 
-pub(super) fn copy(kernel: &mut Kernel, body: &Block, unified: &Unified) -> Block {
-    let axes = unified.axes.clone();
-    Copier { unified, axes, copies: Renames::default(), overwritten: Tensors::new() }.block(kernel, body)
+/// The copy has a new axis for each that `axes` leaves out.
+pub(super) fn body(
+    kernel: &mut Kernel,
+    body: &Block,
+    axes: BTreeMap<Axis, Axis>,
+    handovers: &HashMap<Value, Handover>,
+) -> Block {
+    Copier { handovers, axes, copies: Renames::default(), overwritten: Tensors::new() }.block(kernel, body)
+}
+
+/// A copy to stand in place of the grid, with some axes replaced.
+pub(super) fn grid(kernel: &mut Kernel, grid: &Grid, replaced: &BTreeMap<Axis, Axis>) -> Grid {
+    let kept = grid_axes(kernel, grid).into_iter().filter(|&axis| matches!(kernel.axes[axis].range, Range::Sizes(..)));
+    let axes: BTreeMap<Axis, Axis> = kept.map(|axis| (axis, *replaced.get(&axis).unwrap_or(&axis))).collect();
+    let own = grid.axes.iter().map(|axis| axes[axis]).collect();
+    Grid { axes: own, body: body(kernel, &grid.body, axes, &HashMap::new()), location: grid.location.clone() }
 }
 
 struct Copier<'a> {
-    unified: &'a Unified,
+    handovers: &'a HashMap<Value, Handover>,
     axes: BTreeMap<Axis, Axis>,
     copies: Renames,
     /// The tensors that the consumer may have stored to by now. Their loads stay.
@@ -96,8 +109,11 @@ impl Copier<'_> {
             return builder.broadcast(*inner, &shape);
         }
         op.map_axes(|axis| self.axis(builder.kernel, axis));
-        match (&op, self.unified.stored.get(&value)) {
-            (Op::Load { tensor, index, fill }, Some(&stored)) if !self.overwritten.contains(tensor) => {
+        match (&op, self.handovers.get(&value)) {
+            (Op::Load { tensor, index, fill }, Some(handover)) if !self.overwritten.contains(tensor) => {
+                let positions = handover.rows.iter().zip(index).filter_map(|(&row, &coord)| Some((row?, coord)));
+                let copies = recompute(builder, &handover.recipe, &positions.collect());
+                let stored = *copies.get(&handover.tile).unwrap_or(&handover.tile);
                 let extents = builder.kernel.interface.tensors[*tensor].shape.clone();
                 let tests = index.iter().zip(extents).flat_map(|(&c, extent)| inside(builder, c, &Range::upto(extent)));
                 let tests = tests.collect();

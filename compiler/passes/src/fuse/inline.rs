@@ -2,104 +2,104 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use tilekiln_ir::{
-    Access, Affine, Axis, AxisKind, Block, Coord, Grid, Kernel, Op, Range, Stmt, StoreKind, TensorId, Value,
-};
+use tilekiln_ir::{Access, Axis, Coord, Grid, Kernel, Op, Range, Stmt, TensorId, Value};
 
-use super::graph::Node;
-use super::quote;
+use super::cost::{self, LOAD, SERIAL, SLACK, STORE};
+use super::graph::{Node, WINDOW};
+use super::unify::coord_axis;
+use super::{quote, rereads};
 use crate::edit::{Builder, rewrite};
 use crate::ranges::no_more;
 use crate::recompute::{guard, inside, recompute};
-use crate::uses::{cone, crossed_axes, defined, load, value_axes};
+use crate::uses::{Tensors, cone, defined, load, value_axes};
 
-/// The most operations that may be copied in all, where a temp has several loads. It stops a chain of stencils from
-/// growing exponentially.
-const BUDGET: usize = 64;
-
-/// Whether a grid only computes elements one by one and stores them.
-pub(super) fn is_pointwise(kernel: &Kernel, grid: &Grid) -> bool {
-    grid.body.stmts.iter().all(|stmt| match stmt {
-        Stmt::Let(value) => {
-            let op = &kernel.values[*value].op;
-            crossed_axes(op).is_empty() && !matches!(op, Op::Start(_) | Op::End(_))
-        }
-        Stmt::Store { kind, .. } => *kind == StoreKind::Plain,
-        _ => false,
-    })
+/// An inlining that is right, and that pays.
+pub(super) struct Plan {
+    recipe: Recipe,
+    inputs: Tensors,
+    /// The places of the grids that load the temp, counted from the producer.
+    pub(super) consumers: Vec<usize>,
 }
 
-/// Replaces every load of `tensor` and removes its store, or does nothing. Returns the places of its readers.
-///
-/// The error gives a reason only if the tensor is a temp with a pointwise producer.
-pub(super) fn inline(
-    kernel: &mut Kernel,
-    nodes: &mut [Node],
-    producer: usize,
-    tensor: TensorId,
-) -> Result<Vec<usize>, Option<String>> {
-    if kernel.interface.tensors[tensor].access != Access::Temp || !is_pointwise(kernel, &nodes[producer].grid) {
+/// How to inline what the first of `nodes` stores to `tensor`. The error gives a reason only if that grid is pointwise.
+pub(super) fn plan(kernel: &Kernel, nodes: &[Node], tensor: TensorId) -> Result<Plan, Option<String>> {
+    let producer = &nodes[0];
+    if producer.is_new() || !producer.is_pointwise {
         return Err(None);
     }
-    let writers = nodes.iter().filter(|node| node.writes.contains(&tensor)).count();
-    let consumers: Vec<usize> = (0..nodes.len()).filter(|&place| nodes[place].reads.contains(&tensor)).collect();
-    let (Some(&first), Some(&last)) = (consumers.first(), consumers.last()) else { return Err(None) };
-    let recipe = Recipe::of(kernel, &nodes[producer].grid, tensor).filter(|_| writers == 1 && first > producer);
-    let recipe =
-        recipe.ok_or("it is not filled by one store at its axes' own positions before it is read".to_owned())?;
-    let mut inputs = recipe.values.iter().filter_map(|&value| Some(load(kernel, value)?.0));
-    if let Some(input) = inputs.find(|input| nodes[producer..=last].iter().any(|node| node.writes.contains(input))) {
+    let consumers = consumers(nodes, tensor)?;
+    if producer.reads.contains(&tensor) {
+        return Err(Some("the first reads it too".into()));
+    }
+    let is_temp = kernel.interface.tensors[tensor].access == Access::Temp;
+    // Where the producer stores nothing, the readers must see zeros.
+    let is_alone = producer.covers.contains(&tensor) || (is_temp && producer.firsts.contains(&tensor));
+    let recipe = Recipe::of(kernel, &producer.grid, tensor).filter(|_| is_alone);
+    let recipe = recipe.ok_or("it is not filled by one store at its axes' own positions".to_owned())?;
+    let inputs: Tensors = recipe.values.iter().filter_map(|&value| Some(load(kernel, value)?.0)).collect();
+    let mut written = nodes[..=*consumers.last().ok_or(None)?].iter().flat_map(|node| &node.writes);
+    if let Some(&input) = written.find(|tensor| inputs.contains(tensor)) {
         return Err(Some(format!("its input {} is overwritten meanwhile", quote(kernel, input))));
     }
-    let mut loads = 0;
-    for grid in consumers.iter().map(|&place| &nodes[place].grid) {
-        let stmts = grid.body.walk();
-        let factors = stmts.iter().filter_map(|stmt| match kernel.values[defined(stmt)?].op {
-            Op::Dot { lhs, rhs, .. } => Some([lhs, rhs]),
-            _ => None,
-        });
-        let factors = cone(kernel, factors.flatten(), |value| crossed_axes(&kernel.values[value].op).is_empty());
-        if repeats_in_dot(kernel, &grid.body, &grid.axes, tensor, &factors.into_iter().collect()) {
-            return Err(Some("a dot would compute each element of it many times".to_owned()));
-        }
-        loads += stmts.iter().filter_map(|stmt| load(kernel, defined(stmt)?)).filter(|(t, _)| *t == tensor).count();
-    }
-    let work = recipe.values.iter().filter(|&&value| !kernel.values[value].op.operands().is_empty()).count();
-    if loads > 1 && loads * (work + 1) > BUDGET {
-        return Err(Some(format!("that would repeat {work} operations at each of {loads} loads")));
-    }
 
-    for &place in &consumers {
-        let node = &mut nodes[place];
-        rewrite(kernel, &mut node.grid.body, |builder, stmt| recipe.replace(builder, defined(stmt)?));
-        node.reads.remove(&tensor);
-        node.reads.extend(recipe.values.iter().filter_map(|&value| Some(load(kernel, value)?.0)));
+    let (work, mut times) = (recipe.work(kernel), 0.0);
+    for consumer in consumers.iter().map(|&place| &nodes[place]) {
+        times += rereads::count(kernel, &consumer.grid, tensor)?;
+        let loads = consumer.grid.body.walk().into_iter().filter_map(|stmt| load(kernel, defined(stmt)?));
+        cost::check_size(consumer.size + recipe.values.len() * loads.filter(|load| load.0 == tensor).count())?;
+        let added = inputs.difference(&(&consumer.reads | &consumer.writes)).count();
+        cost::check_bindings(consumer.bindings() + added - 1, consumer.bindings())?;
+        if consumer.grid.parallel_axes(kernel).is_empty() && !producer.grid.axes.is_empty() && work > SERIAL {
+            return Err(Some("it is too much work for a grid that runs once".into()));
+        }
     }
-    let node = &mut nodes[producer];
-    node.grid.body.stmts.retain(|stmt| !matches!(stmt, Stmt::Store { tensor: stored, .. } if *stored == tensor));
-    node.writes.remove(&tensor);
-    if node.writes.is_empty() {
-        node.grid.body.stmts.clear();
+    if times * work > SLACK * (work + STORE + times * LOAD) {
+        return Err(Some("each element is read several times, and costs more to compute than to load".into()));
+    }
+    Ok(Plan { recipe, inputs, consumers })
+}
+
+/// The places of all the grids that see what the first of `nodes` stores to `tensor`, if they see nothing else there.
+fn consumers(nodes: &[Node], tensor: TensorId) -> Result<Vec<usize>, Option<String>> {
+    let (audience, mut consumers) = (nodes[0].audiences[&tensor], Vec::new());
+    if audience.caller {
+        return Err(Some("the caller sees it".into()));
+    }
+    for (place, node) in nodes.iter().enumerate().skip(1).take(WINDOW) {
+        if consumers.len() == audience.grids {
+            break;
+        } else if node.writes.contains(&tensor) {
+            return Err(Some("a later grid updates it".into()));
+        } else if node.reads.contains(&tensor) && node.is_new() {
+            return Err(None);
+        }
+        consumers.extend(node.reads.contains(&tensor).then_some(place));
+    }
+    if consumers.len() < audience.grids {
+        return Err(Some(format!("it is read more than {WINDOW} grids later")));
     }
     Ok(consumers)
 }
 
-/// Whether a load of `tensor` among `factors` reads some element more than once: because an axis round it or beside it
-/// in the dot is missing from its index, or because its index is a window.
-fn repeats_in_dot(kernel: &Kernel, block: &Block, around: &[Axis], tensor: TensorId, factors: &HashSet<Value>) -> bool {
-    block.stmts.iter().any(|stmt| match stmt {
-        Stmt::Let(value) if factors.contains(value) => load(kernel, *value).is_some_and(|(loaded, index)| {
-            let affines: Vec<Affine> = index.iter().map(|&coord| Affine::of(kernel, coord)).collect();
-            let indexed = |axis: &Axis| affines.iter().any(|affine| affine.axes.contains_key(axis));
-            let is_window = |affine: &Affine| affine.axes.values().filter(|&step| *step == 1.into()).count() > 1;
-            let may_loop =
-                |&axis: &Axis| kernel.axes[axis].kind == AxisKind::Whole && crate::length_bound(kernel, axis).is_none();
-            let beside = factors.iter().flat_map(|&factor| &kernel.values[factor].axes).filter(|axis| may_loop(axis));
-            loaded == tensor && (!around.iter().chain(beside).all(indexed) || affines.iter().any(is_window))
-        }),
-        Stmt::For { axis, body, .. } => repeats_in_dot(kernel, body, &[around, &[*axis]].concat(), tensor, factors),
-        _ => stmt.blocks().iter().any(|arm| repeats_in_dot(kernel, arm, around, tensor, factors)),
-    })
+impl Plan {
+    /// Replaces every load of the temp, and removes its store.
+    pub(super) fn apply(self, kernel: &mut Kernel, nodes: &mut [Node]) {
+        let tensor = self.recipe.tensor;
+        for &place in &self.consumers {
+            let node = &mut nodes[place];
+            rewrite(kernel, &mut node.grid.body, |builder, stmt| self.recipe.replace(builder, defined(stmt)?));
+            node.reads.remove(&tensor);
+            node.reads.extend(&self.inputs);
+            node.change();
+        }
+        let node = &mut nodes[0];
+        node.grid.body.stmts.retain(|stmt| !matches!(stmt, Stmt::Store { tensor: stored, .. } if *stored == tensor));
+        node.writes.remove(&tensor);
+        node.change();
+        if node.writes.is_empty() {
+            node.grid.body.stmts.clear();
+        }
+    }
 }
 
 /// How one element of a temp is computed.
@@ -118,12 +118,8 @@ impl Recipe {
             _ => None,
         });
         let ((index, value), None) = (stores.next()?, stores.next()) else { return None };
-        let axis = |&coord: &Coord| {
-            let affine = Affine::of(kernel, coord);
-            let &axis = affine.axes.keys().next()?;
-            let is_plain = affine == Affine::of(kernel, Coord::Axis(axis));
-            (is_plain && matches!(kernel.axes[axis].range, Range::Sizes(..))).then_some(axis)
-        };
+        let is_sized = |axis: &Axis| matches!(kernel.axes[*axis].range, Range::Sizes(..));
+        let axis = |&coord: &Coord| coord_axis(kernel, coord).filter(is_sized);
         let axes: Vec<Axis> = index.iter().map(axis).collect::<Option<_>>()?;
         let (values, distinct) = (cone(kernel, [value], |_| true), axes.iter().copied().collect::<tilekiln_ir::Axes>());
         let is_whole_story = distinct.len() == axes.len()
@@ -131,6 +127,17 @@ impl Recipe {
             && kernel.index_shape(index).is_subset(&distinct)
             && values.iter().all(|&value| value_axes(kernel, value).is_subset(&distinct));
         is_whole_story.then_some(Recipe { tensor, axes, values })
+    }
+
+    /// The cost of an element. What is the same for all of them is computed once, and so is free.
+    fn work(&self, kernel: &Kernel) -> f64 {
+        let mut varying = HashSet::new();
+        for &value in &self.values {
+            let follows = kernel.values[value].op.operands().iter().any(|operand| varying.contains(operand));
+            varying.extend((follows || !value_axes(kernel, value).is_empty()).then_some(value));
+        }
+        let values = self.values.iter().filter(|value| varying.contains(value));
+        values.map(|&value| cost::weight(kernel, &Stmt::Let(value))).sum()
     }
 
     /// The value of a load of the temp: zero where the producer stored nothing, and its fill outside the temp.

@@ -1,74 +1,98 @@
-//! Merging two grids into one whose iteration does the producer's work, then the consumer's.
+//! Merging two grids into one whose iteration does the first's work, then the second's.
 
-use tilekiln_ir::{Block, Grid, Kernel, Range, Stmt, StoreKind, check_grid};
+use tilekiln_ir::{AxisKind, Grid, Kernel, Stmt, StoreKind, check_grid};
 
+use super::extract::extract;
 use super::graph::Node;
-use super::unify::{Unified, unify};
-use super::{copy, quote, streaming};
-use crate::uses::{crossed_axes, defined, escapes, loaded, stored};
+use super::unify::unify;
+use super::{Outcome, copy, cost, cuts, forms, quote, rereads, siblings, streaming};
+use crate::uses::Tensors;
 
-/// The merged grid, or why there is none. Nothing between the two grids may have to stay between them.
-pub(super) fn merge(kernel: &mut Kernel, nodes: &[Node], producer: usize, consumer: usize) -> Result<Grid, String> {
-    let (first, second) = (&nodes[producer], &nodes[consumer]);
-    // Rule 11 keeps other iterations away from a plain store's elements, but not from these.
+/// A merged grid, with what to tell the user.
+pub(super) struct Merged {
+    pub(super) node: Node,
+    pub(super) outcome: Outcome,
+    pub(super) reason: String,
+}
+
+/// The merged grid, or why there is none. Nothing between the two grids may have to stay between them, and only the
+/// `wanted` tensors matter after them.
+pub(super) fn merge(kernel: &mut Kernel, first: &Node, second: &Node, wanted: &Tensors) -> Result<Merged, String> {
     for (node, other) in [(first, second), (second, first)] {
+        // The deal pass gives these grids workers, each of which would do all of the other grid's work, or wait for it.
+        if node.grid.parallel_axes(kernel).len() > node.grid.axes.len() {
+            return Err("one of them runs over a range that the kernel computes".into());
+        } else if node.writes.iter().any(|&tensor| kernel.interface.is_log(tensor)) {
+            return Err("one of them prints".into());
+        }
+        // Rule 11 keeps other iterations away from a plain store's elements, but not from these.
         for stmt in node.grid.body.walk() {
             if let Stmt::Store { kind: StoreKind::Scatter | StoreKind::Atomic(_), tensor, .. } = stmt
                 && (other.reads.contains(tensor) || other.writes.contains(tensor))
             {
-                return Err(format!("both grids use {}, which an atomic or a scatter writes", quote(kernel, *tensor)));
+                return Err(format!("both use {}, which an atomic or a scatter writes", quote(kernel, *tensor)));
             }
         }
     }
-    let (first, second, unified) = match unify(kernel, &first.grid, &second.grid) {
-        Ok(unified) => (first.grid.clone(), second.grid.clone(), unified),
-        Err(reason) => unify_loops(kernel, &first.grid, &second.grid).ok_or(reason)?,
+    cost::check_size(first.size + second.size)?;
+    let attempt = |kernel: &mut Kernel, grids: [&Grid; 2]| {
+        let checks = kernel.interface.checks.len();
+        merge_forms(kernel, [first, second], grids, wanted).inspect_err(|_| kernel.interface.checks.truncate(checks))
     };
-    let checks = kernel.interface.checks.len();
-    let mut merged = first;
-    merged.body.stmts.extend(copy::copy(kernel, &second.body, &unified).stmts);
-    let verdict =
-        obeys_rules(kernel, &merged).and_then(|()| streaming::compare(kernel, nodes, [producer, consumer], &merged));
-    if verdict.is_err() {
-        kernel.interface.checks.truncate(checks);
+    attempt(kernel, [&first.grid, &second.grid]).or_else(|reason| {
+        if !first.feeds(second) {
+            return Err(reason);
+        }
+        let [firsts, seconds] = [first, second].map(|node| forms::of(kernel, &node.grid));
+        let mut pairs = firsts.iter().flat_map(|a| seconds.iter().map(move |b| [a, b])).skip(1);
+        pairs.find_map(|grids| attempt(kernel, grids).ok()).ok_or(reason)
+    })
+}
+
+/// Merges one form of each part.
+fn merge_forms(kernel: &mut Kernel, parts: [&Node; 2], grids: [&Grid; 2], wanted: &Tensors) -> Result<Merged, String> {
+    let ([first, second], consumer) = (parts, grids[1]);
+    let (mut grid, mut unified) = (grids[0].clone(), unify(kernel, grids, first.is_pointwise)?);
+    let (outcome, reason) = match first.writes.intersection(&second.reads).next() {
+        None => (Outcome::Siblings, siblings::judge(kernel, first, second, &unified)?),
+        Some(&tensor) => {
+            let outcome = match () {
+                () if first.is_pointwise && second.is_pointwise => Outcome::Chain,
+                () if first.has_dot => Outcome::Epilogue,
+                () => Outcome::Rows,
+            };
+            (outcome, format!("each iteration reads of {} just what it has stored", quote(kernel, tensor)))
+        }
+    };
+    if first.is_pointwise {
+        first.writes.iter().try_for_each(|&tensor| rereads::count(kernel, consumer, tensor).map(drop))?;
+        if let Some(recut) = cuts::follow(kernel, &grid, &unified, second.is_pointwise) {
+            unified = unify(kernel, [&recut, consumer], false)?;
+            grid = recut;
+        }
     }
-    verdict?;
+    cuts::check(kernel, consumer, &unified)?;
+    let is_heavy = |node: &&Node| !node.grid.axes.is_empty() && cost::per_element(kernel, &node.grid) > cost::SERIAL;
+    if grid.axes.is_empty() && parts.iter().any(is_heavy) {
+        return Err("one of them runs once, and the other has too much work to give up its parallel iterations".into());
+    }
+
+    let mut axes = unified.axes.clone();
+    axes.extend(unified.widened.iter().map(|&axis| (axis, cuts::recut(kernel, axis, AxisKind::Whole))));
+    grid.body.stmts.extend(copy::body(kernel, &consumer.body, axes, &unified.stored).stmts);
+    let (alone, _) = extract(kernel, &grid, wanted);
+    check_grid(&alone, &alone.grids[0])
+        .map_err(|broken| format!("as one grid they would break a rule: {}", broken.message))?;
+    let mut node = Node::new(kernel, grid);
+    let bindings = (&node.reads | &(&node.writes & wanted)).len() + usize::from(node.has_status);
+    cost::check_bindings(bindings, first.bindings().max(second.bindings()))?;
+    let recomputes = unified.stored.values().any(|handover| !handover.recipe.is_empty());
+    node.cost_apart = streaming::compare(kernel, parts, &alone, recomputes)?;
+
     for (own, taken) in unified.axes {
         if kernel.axes[own].kind == kernel.axes[taken].kind {
             kernel.axes[taken].hint = kernel.axes[taken].hint.or(kernel.axes[own].hint);
         }
     }
-    Ok(merged)
-}
-
-fn obeys_rules(kernel: &Kernel, grid: &Grid) -> Result<(), String> {
-    check_grid(kernel, grid).map_err(|broken| format!("as one grid they would break a rule: {}", broken.message))
-}
-
-/// Tries again with each grid's outer loops taken as axes of the grid.
-fn unify_loops(kernel: &Kernel, producer: &Grid, consumer: &Grid) -> Option<(Grid, Grid, Unified)> {
-    let [producers, consumers] = [producer, consumer]
-        .map(|grid| Vec::from_iter(std::iter::successors(Some(grid.clone()), |grid| absorb_loop(kernel, grid))));
-    let mut pairs = producers.iter().flat_map(|first| consumers.iter().map(move |second| (first, second))).skip(1);
-    pairs.find_map(|(first, second)| {
-        unify(kernel, first, second).ok().map(|unified| (first.clone(), second.clone(), unified))
-    })
-}
-
-/// The grid with its last statement's axis added, if that is a loop of independent iterations and what precedes it is
-/// cheap and safe to repeat.
-fn absorb_loop(kernel: &Kernel, grid: &Grid) -> Option<Grid> {
-    let (Stmt::For { axis, carried, body }, before) = grid.body.stmts.split_last()? else { return None };
-    let is_cheap = |stmt| defined(stmt).is_some_and(|value| crossed_axes(&kernel.values[value].op).is_empty());
-    let is_parallel = carried.is_empty()
-        && matches!(kernel.axes[*axis].range, Range::Sizes(..))
-        && !body.stmts.iter().any(escapes)
-        && before.iter().all(is_cheap)
-        && loaded(kernel, before).is_disjoint(&stored(body.walk()));
-    let absorbed = is_parallel.then(|| Grid {
-        axes: [&grid.axes[..], &[*axis]].concat(),
-        body: Block { stmts: [before, &body.stmts].concat(), ..Block::default() },
-        location: grid.location.clone(),
-    });
-    absorbed.filter(|grid| obeys_rules(kernel, grid).is_ok())
+    Ok(Merged { node, outcome, reason })
 }

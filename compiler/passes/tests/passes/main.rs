@@ -3,6 +3,7 @@
 //! Each pass has a file of kernels in `cases`, and beside it the text that the pass must make of them.
 //! `UPDATE_EXPECT=1` rewrites those. Every result is also verified, and run on the interpreter beside its original.
 
+mod fusion;
 mod oracle;
 mod pipeline;
 mod ranges;

@@ -11,7 +11,7 @@ use crate::oracle::{assert_same, expectation, expectations, scheduled, whole_axe
 use crate::{cases, parse};
 
 /// Schedules, rolls and masks `fused`, and compares each stage with the original.
-fn check(
+pub fn check(
     original: &Kernel,
     fused: &Kernel,
     expected: &[(Sample, Sample)],
@@ -100,24 +100,6 @@ fn a_long_dot_rolls_into_the_loop_that_a_user_would_write() {
 }
 
 #[test]
-fn a_long_chain_becomes_one_grid() {
-    const LINKS: usize = 200;
-    for link in ["%b = mul %a, 3", "%m = reduce max %a over C; %b = sub %a, %m"] {
-        let mut text = "kernel chain(t0: &i32[R, C], y: &mut i32[R, C]) {\n".to_owned();
-        (1..LINKS).for_each(|link| writeln!(text, "temp t{link}: i32[R, C]").unwrap());
-        for from in 0..LINKS {
-            let to = if from + 1 == LINKS { "y".to_owned() } else { format!("t{}", from + 1) };
-            writeln!(text, "grid r = span(R) {{ %a = load t{from}[r, C]; {link}; store {to}[r, C] = %b }}").unwrap();
-        }
-        let original = parse(&(text + "}"));
-        let mut fused = original.clone();
-        fuse(&mut fused);
-        assert_eq!((fused.grids.len(), temps(&fused)), (1, Vec::new()));
-        assert_same(&original, &fused, &expectations(&original)[..1]);
-    }
-}
-
-#[test]
 fn reductions_that_nest_too_deep_are_refused() {
     let mut text =
         "kernel alternate(a: &f32[M, N], y: &mut f32[N]) { grid { %a = load a[M, N]; %v0 = broadcast 1.0 over N\n"
@@ -151,7 +133,7 @@ fn random_kernels_keep_their_meaning() {
         }
         compared += 1;
         let decisions = fuse(&mut fused);
-        merged += u64::from(decisions.iter().any(|decision| decision.outcome == Outcome::Merged));
+        merged += u64::from(decisions.iter().any(|decision| decision.outcome <= Outcome::Siblings));
         inlined += u64::from(decisions.iter().any(|decision| decision.outcome == Outcome::Inlined));
         check_rules(&fused).unwrap_or_else(|fault| panic!("{fault}\n{original}\n{fused}"));
         assert_same(&original, &fused, &expected);
@@ -173,7 +155,7 @@ fn random_kernels_keep_their_meaning() {
 }
 
 /// The kernel with a first grid that spoils each temp that is said to need no zeros.
-fn poisoned(kernel: &Kernel) -> Kernel {
+pub fn poisoned(kernel: &Kernel) -> Kernel {
     let mut grids = String::new();
     for temp in temps(kernel).into_iter().filter(|temp| !temp.zeroed) {
         let data = &kernel.interface.tensors[temp.id];

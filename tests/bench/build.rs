@@ -1,4 +1,4 @@
-//! Compiles the quickstart's kernels and their other spellings.
+//! Compiles the quickstart's kernels, their other spellings, and blocks of layers.
 
 extern crate tilekiln_build as tilekiln;
 
@@ -6,6 +6,7 @@ mod src {
     #[rustfmt::skip]
     #[path = "../../../examples/quickstart/src/kernels.rs"]
     pub mod kernels;
+    pub mod layers;
     #[cfg(feature = "spellings")]
     pub mod spellings;
 }

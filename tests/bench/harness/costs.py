@@ -1,4 +1,4 @@
-"""What tilekiln costs besides its kernels' time: a launch, memory, and the rebuild after an edit."""
+"""What tilekiln costs besides its kernels' time: a launch, memory and a rebuild; and what fusion saves."""
 
 from dataclasses import dataclass
 
@@ -14,8 +14,11 @@ class Cost:
     value: float
     unit: str
     limit: float  # the aim is to stay under it, or at zero
+    is_floor: bool = False  # the aim is to reach it instead
 
     def met(self) -> bool:
+        if self.is_floor:
+            return self.value >= self.limit
         return self.value < self.limit or self.value == 0
 
 
@@ -27,6 +30,13 @@ def launch(_names: list[str], _rounds: int) -> list[Cost]:
         Cost(f"allocations in {measured['launches']} tiny launches", measured["allocations"], "", 0),
         Cost("tiny node of a plan, median", plan["median_ns"], "ns", 1000),
         Cost(f"allocations in {plan['launches']} tiny nodes", plan["allocations"], "", 0),
+    ]
+
+
+def fusion(_names: list[str], _rounds: int) -> list[Cost]:
+    return [
+        Cost(f"fused: {block['name']}", block["apart_ms"] / block["fused_ms"], "times as fast", block["aim"], True)
+        for block in tilekiln.call("--fusion")
     ]
 
 
@@ -47,4 +57,4 @@ def rebuild(names: list[str], rounds: int) -> list[Cost]:
     return [Cost(f"rebuild after editing {kernel}", seconds, "s", 3) for kernel, seconds in best.items()]
 
 
-COSTS = {"launch": launch, "memory": memory, "rebuild": rebuild}
+COSTS = {"launch": launch, "fusion": fusion, "memory": memory, "rebuild": rebuild}

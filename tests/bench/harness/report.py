@@ -40,7 +40,7 @@ def print_report(report: Report) -> None:
     if report.costs:
         print()
     for cost in report.costs:
-        aim = f"under {cost.limit:g}" if cost.limit else "none"
+        aim = f"{'' if cost.is_floor else 'under '}{cost.limit:g}" if cost.limit else "none"
         print(f"{cost.what:<52}{cost.value:>9.4g} {cost.unit:<14}aim: {aim:<12}{verdict(cost.met())}")
     if report.ptx:
         print(f"\n{report.ptx.rstrip()}")

@@ -1,9 +1,11 @@
 //! Times tilekiln's kernels, alone or as one of the peers of `tests/run bench`.
 
 mod cases;
+mod fusion;
 #[rustfmt::skip]
 #[path = "../../../examples/quickstart/src/kernels.rs"]
 mod kernels;
+mod layers;
 mod measure;
 mod options;
 #[cfg(feature = "spellings")]
@@ -47,6 +49,14 @@ fn run(options: &Options) -> Fallible<()> {
             let [(plain, mut value), (planned, plan)] = measure::launch(&Device::best()?, options.duration)?.map(cost);
             value["plan"] = plan;
             (format!("plain: {plain}\nin a plan: {planned}"), value)
+        }
+        Task::Fusion => {
+            let timings = fusion::time_all(&Device::best()?, options.duration)?;
+            let line = |fusion::Timing { name, fused_ms, apart_ms, .. }: &fusion::Timing| {
+                format!("{name:<42}{fused_ms:>9.3} ms fused{apart_ms:>9.3} ms apart{:>7.2}", apart_ms / fused_ms)
+            };
+            let entry = |fusion::Timing { name, fused_ms, apart_ms, aim }: &fusion::Timing| json!({ "name": name, "fused_ms": fused_ms, "apart_ms": apart_ms, "aim": aim });
+            (Vec::from_iter(timings.iter().map(line)).join("\n"), timings.iter().map(entry).collect())
         }
         Task::Memory => {
             let [case] = options.cases[..] else {

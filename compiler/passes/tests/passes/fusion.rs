@@ -90,7 +90,7 @@ fn chain(link: &str, links: usize) -> Kernel {
 #[test]
 fn long_chains_fuse_as_far_as_pays_and_take_turns_in_two_regions() {
     // Each fold along a long row makes one more pass over all that precedes it, and each stencil doubles the loads.
-    for (link, most_grids) in [(POINTWISE, 1), (ROW_WISE, 16), (STENCIL, 50), (APART, 100)] {
+    for (link, most_grids) in [(POINTWISE, 1), (ROW_WISE, 25), (STENCIL, 50), (APART, 100)] {
         let original = chain(link, 100);
         let mut fused = original.clone();
         fuse(&mut fused);

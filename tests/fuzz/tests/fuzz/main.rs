@@ -89,6 +89,14 @@ lanes! {
 }
 
 #[test]
+fn random_pipelines_on_every_lane() {
+    for (lane, first) in Lane::all().into_iter().zip((tilekiln_generator::PIPELINES..).step_by(4)) {
+        let cases = (first..first + 4).map(|seed| (seed.to_string(), Case::generate(seed)));
+        check(lane, cases).inspect(|tally| assert!(tally.agreed > tally.refused, "on {lane}: {tally}"));
+    }
+}
+
+#[test]
 fn regressions_stay_fixed_on_every_lane() {
     for lane in Lane::all() {
         let cases = files("regressions").into_iter().map(|(name, text)| (name, text.parse().unwrap()));

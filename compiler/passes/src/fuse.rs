@@ -40,6 +40,7 @@ const NEIGHBOURS: usize = 8;
 
 /// Fuses until nothing more will, simplifying before and after. Returns what it did, then what it left and why.
 pub fn fuse(kernel: &mut Kernel) -> Vec<Decision> {
+    let names = decision::tell_apart(kernel);
     let spared = stored(kernel.grids.iter().flat_map(|grid| grid.body.walk()));
     let nodes = std::mem::take(&mut kernel.grids).into_iter().map(|grid| Node::new(kernel, grid)).collect();
     let mut fuser = Fuser { kernel, nodes, spared, versions: 0, refusals: HashMap::new(), decisions: Vec::new() };
@@ -61,6 +62,7 @@ pub fn fuse(kernel: &mut Kernel) -> Vec<Decision> {
     fuser.explain_the_rest();
     let Fuser { nodes, decisions, .. } = fuser;
     kernel.grids = nodes.into_iter().map(|node| node.grid).collect();
+    kernel.interface.tensors.values_mut().zip(names).for_each(|(data, name)| data.name = name);
     simplify(kernel);
     zero_late(kernel);
     decisions

@@ -1,8 +1,9 @@
 //! What the fuse pass did and left, in the user's names and lines.
 
+use std::collections::HashMap;
 use std::fmt;
 
-use tilekiln_ir::Location;
+use tilekiln_ir::{Kernel, Location, TensorData};
 
 /// What became of one grid, or of two.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,6 +44,20 @@ pub enum Outcome {
     Dead,
     /// They stay two grids.
     Kept,
+}
+
+/// Numbers the tensors that repeat a name, as temps made in a loop do: `h`, `h#1`. Returns the names as they were.
+pub(super) fn tell_apart(kernel: &mut Kernel) -> Vec<String> {
+    let mut counts = HashMap::<String, usize>::new();
+    let rename = |data: &mut TensorData| {
+        let name = data.name.clone();
+        let count = counts.entry(name.clone()).and_modify(|count| *count += 1).or_default();
+        if *count > 0 {
+            data.name = format!("{name}#{count}");
+        }
+        name
+    };
+    kernel.interface.tensors.values_mut().map(rename).collect()
 }
 
 impl fmt::Display for Decision {

@@ -99,8 +99,8 @@ fn shared_temps(device: &Device) -> Result<()> {
         kernels::sum_thrice(&x, &mut y)?;
         assert_eq!(y.to_vec()?, [61, 49, 37]);
     }
-    // The interpreter runs the kernel as it was written.
-    let expected = if device.name() == "reference" { 3 * 12 } else { 12 };
+    // Fused, each round reads the sums of the one before, so two temps live at once. The interpreter fuses nothing.
+    let expected = if device.name() == "reference" { 3 * 12 } else { 2 * 12 };
     assert_eq!(device.last_launch().map(|launch| launch.temp_bytes), Some(expected));
     Ok(())
 }

@@ -50,6 +50,9 @@ impl<'a> Call<'a> {
                     tried = number;
                     if self.hindrance(number, machine, temps)?.is_none() {
                         best = Some((rank, number));
+                        if self.instance.plain {
+                            break;
+                        }
                     }
                 }
             }

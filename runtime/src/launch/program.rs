@@ -27,6 +27,8 @@ pub(crate) struct Instance {
     pub scalars: Vec<usize>,
     /// For each artifact, the function of each of its CPU grids.
     pub entries: Vec<Vec<CpuEntry>>,
+    /// Whether it has no other body and no measurement, so that only the order of its artifacts ranks them.
+    pub plain: bool,
     /// Whether it has been said that a launch of it fell back to the CPU.
     pub has_detoured: AtomicBool,
     /// The IR of each of its bodies and then its own, once the reference device has needed it.
@@ -98,6 +100,7 @@ impl Instance {
             tensors,
             scalars,
             entries: entries.collect::<Result<_>>()?,
+            plain: data.bodies.is_empty() && data.artifacts.iter().all(|artifact| artifact.origin.measured.is_empty()),
             has_detoured: AtomicBool::new(false),
             #[cfg(feature = "reference")]
             parsed: (0..=data.bodies.len()).map(|_| Default::default()).collect(),

@@ -97,17 +97,28 @@ impl Gpu {
     pub fn read(&self, from: &wgpu::Buffer, offset: u64, bytes: u64, visit: impl FnOnce(&[u8])) -> Result<()> {
         let start = offset / WORD * WORD;
         let size = (offset + bytes).next_multiple_of(WORD) - start;
-        let staging = self.create(size, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
+        let staging = self.staging(size)?;
         let mut encoder = self.device.create_command_encoder(&Default::default());
         encoder.copy_buffer_to_buffer(from, start, &staging, 0, size);
         self.queue.submit([encoder.finish()]);
+        self.map(&staging, |mapped| visit(&mapped[(offset - start) as usize..][..bytes as usize]))
+    }
+
+    /// A buffer that the host can read, once something has been copied to it.
+    pub fn staging(&self, size: u64) -> Result<wgpu::Buffer> {
+        Event::Allocation.count();
+        self.create(size, BufferUsages::MAP_READ | BufferUsages::COPY_DST)
+    }
+
+    /// Waits for earlier work, and shows a staging buffer's bytes to `visit`.
+    pub fn map(&self, staging: &wgpu::Buffer, visit: impl FnOnce(&[u8])) -> Result<()> {
         let (sender, receiver) = mpsc::channel();
         staging.map_async(wgpu::MapMode::Read, .., move |result| _ = sender.send(result));
         self.wait()?;
         let failed = |cause: &dyn std::error::Error| error!(Driver, "wgpu could not map a buffer: {cause}");
         receiver.try_recv().map_err(|cause| failed(&cause))?.map_err(|cause| failed(&cause))?;
-        let mapped = staging.get_mapped_range(..).map_err(|cause| failed(&cause))?;
-        visit(&mapped[(offset - start) as usize..][..bytes as usize]);
+        visit(&staging.get_mapped_range(..).map_err(|cause| failed(&cause))?);
+        staging.unmap();
         Ok(())
     }
 

@@ -19,6 +19,8 @@ pub(super) struct WgpuPlan {
     /// The launches that have a status. Their words lie in `statuses`, [`BINDING_ALIGNMENT`] apart.
     reporters: Vec<Reporter>,
     statuses: wgpu::Buffer,
+    /// Where a run leaves a copy of those words.
+    staging: wgpu::Buffer,
 }
 
 impl WebGpu {
@@ -48,7 +50,8 @@ impl WebGpu {
         let uniform = gpu.buffer(words.len() as u64, BufferUsages::UNIFORM)?;
         gpu.queue.write_buffer(&uniform, 0, &words);
         let dispatches = prepared.iter().map(|one| (one.pipeline.raw.clone(), self.group(one, &uniform), one.groups));
-        Ok(WgpuPlan { gpu: Arc::clone(gpu), dispatches: dispatches.collect(), cleared, reporters, statuses })
+        let staging = gpu.staging(statuses.size())?;
+        Ok(WgpuPlan { gpu: Arc::clone(gpu), dispatches: dispatches.collect(), cleared, reporters, statuses, staging })
     }
 }
 
@@ -66,12 +69,15 @@ impl Replay for WgpuPlan {
                     pass.dispatch_workgroups(*x, *y, *z);
                 }
                 drop(pass);
+                if !self.reporters.is_empty() {
+                    encoder.copy_buffer_to_buffer(&self.statuses, 0, &self.staging, 0, self.statuses.size());
+                }
                 Ok(encoder.finish())
             })?;
             gpu.queue.submit([commands]);
             let mut outcome = Ok(());
             if !self.reporters.is_empty() {
-                gpu.read(&self.statuses, 0, self.statuses.size(), |bytes| {
+                gpu.map(&self.staging, |bytes| {
                     let words = bytes.as_chunks().0.iter().step_by(BINDING_ALIGNMENT as usize / 4);
                     let mut statuses = self.reporters.iter().zip(words);
                     outcome = statuses.try_for_each(|(reporter, word)| reporter.check(u32::from_le_bytes(*word)));

@@ -74,7 +74,9 @@ fn assertions(device: &Device) -> Result<()> {
     assert_eq!((error.kind(), device.last_launch()), (ErrorKind::Assertion, None));
     good.write(&[0, 1])?;
     bad.write(&[5, 6])?;
+    let before = Counters::read();
     plan.run()?;
+    assert_eq!(Counters::read(), before);
     assert_eq!([good.to_vec()?, bad.to_vec()?], [[2, 3], [7, 6]]);
     Ok(())
 }

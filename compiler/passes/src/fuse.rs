@@ -14,6 +14,7 @@ mod cost;
 mod cuts;
 mod dead;
 mod decision;
+mod directions;
 mod extract;
 mod forms;
 mod graph;

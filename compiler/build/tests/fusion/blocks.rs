@@ -299,3 +299,45 @@ pub fn nine_tensors(
     }
     add(&sum, h, y);
 }
+
+// 3 2
+#[kernel]
+pub fn norm_between_transposes(x: &Tensor<f32, N, M>, weight: &Tensor<f32, N>, y: &mut Tensor<f32, N, M>) {
+    let (mut rows, mut normed) = (temp::<f32>((M, N)), temp::<f32>((M, N)));
+    transpose(x, &mut rows);
+    rms_norm(&rows, weight, &mut normed);
+    transpose(&normed, y);
+}
+
+// 1 0
+#[kernel]
+pub fn transpose_into_row_sums(x: &Tensor<f32, N, M>, y: &mut Tensor<f32, M>) {
+    let mut rows = temp::<f32>((M, N));
+    transpose(x, &mut rows);
+    row_sum(&rows, y);
+}
+
+// 2 0
+#[kernel]
+pub fn producer_and_a_computed_range(
+    x: &Tensor<f32, M, N>,
+    rows: i32,
+    y: &mut Tensor<f32, M, N>,
+    count: &mut Tensor<i32, 1>,
+) {
+    let mut t = temp::<f32>((M, N));
+    scale(x, 2.0, &mut t);
+    for () in grid(()) {
+        count.atomic_add(0, 1);
+    }
+    for m in grid(0..rows) {
+        y.store((m, N), t.load((m, N)));
+    }
+}
+
+// 1 0
+#[kernel]
+pub fn repeated_into_two_outputs(x: &Tensor<f32, M, N>, y: &mut Tensor<f32, M, N>, z: &mut Tensor<f32, M, N>) {
+    softmax(x, y);
+    softmax(x, z);
+}

@@ -7,7 +7,7 @@ use tilekiln_ir::{Access, Axis, Coord, Grid, Kernel, Op, Range, Stmt, TensorId, 
 use super::cost::{self, LOAD, SERIAL, SLACK, STORE};
 use super::graph::{Node, WINDOW};
 use super::unify::coord_axis;
-use super::{quote, rereads};
+use super::{directions, quote, rereads};
 use crate::edit::{Builder, rewrite};
 use crate::ranges::no_more;
 use crate::recompute::{guard, inside, recompute};
@@ -51,6 +51,8 @@ pub(super) fn plan(kernel: &Kernel, nodes: &[Node], tensor: TensorId) -> Result<
         cost::check_bindings(consumer.bindings() + added - 1, consumer.bindings())?;
         if consumer.grid.parallel_axes(kernel).is_empty() && !producer.grid.axes.is_empty() && work > SERIAL {
             return Err(Some("it is too much work for a grid that runs once".into()));
+        } else if directions::would_turn_rows(kernel, &producer.grid, &consumer.grid) {
+            return Err(Some(directions::REASON.into()));
         }
     }
     if times * work > SLACK * (work + STORE + times * LOAD) {

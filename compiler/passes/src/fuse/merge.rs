@@ -5,7 +5,7 @@ use tilekiln_ir::{AxisKind, Grid, Kernel, Stmt, StoreKind, check_grid};
 use super::extract::extract;
 use super::graph::Node;
 use super::unify::unify;
-use super::{Outcome, copy, cost, cuts, forms, quote, rereads, siblings, streaming};
+use super::{Outcome, copy, cost, cuts, directions, forms, quote, rereads, siblings, streaming};
 use crate::uses::Tensors;
 
 /// A merged grid, with what to tell the user.
@@ -80,6 +80,9 @@ fn merge_forms(kernel: &mut Kernel, parts: [&Node; 2], grids: [&Grid; 2], wanted
     let mut axes = unified.axes.clone();
     axes.extend(unified.widened.iter().map(|&axis| (axis, cuts::recut(kernel, axis, AxisKind::Whole))));
     grid.body.stmts.extend(copy::body(kernel, &consumer.body, axes, &unified.stored).stmts);
+    if directions::turns_rows(kernel, &grid) && !grids.iter().any(|part| directions::turns_rows(kernel, part)) {
+        return Err(directions::REASON.into());
+    }
     let (alone, _) = extract(kernel, &grid, wanted);
     check_grid(&alone, &alone.grids[0])
         .map_err(|broken| format!("as one grid they would break a rule: {}", broken.message))?;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use tilekiln_bundle::{Arch, DeviceKind};
-use tilekiln_ir::{Diagnostic, Kernel, Location};
+use tilekiln_ir::{Check, Diagnostic, Kernel, Location};
 use tilekiln_passes::Decision;
 
 use crate::cache::{Cache, Entry};
@@ -46,6 +46,13 @@ impl Unit {
     pub fn decisions(&self) -> Vec<String> {
         let decisions = if self.kernel.grids.len() > 1 { &self.fused().1[..] } else { &[] };
         decisions.iter().map(|decision| self.places.restore(&decision.to_string())).collect()
+    }
+
+    /// What the fused grids need of the dimensions, beyond what the kernel as written does.
+    pub fn added_checks(&self) -> Vec<Check> {
+        let written = self.kernel.interface.checks.len();
+        let added = if self.kernel.grids.len() > 1 { &self.fused().0.interface.checks[written..] } else { &[] };
+        added.iter().map(|check| Check { origin: self.places.restore(&check.origin), ..check.clone() }).collect()
     }
 
     fn fused(&self) -> &(Kernel, Vec<Decision>) {

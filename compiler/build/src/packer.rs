@@ -92,6 +92,8 @@ impl Packer<'_> {
         }
         for form in forms.iter().filter(|form| form.tiles.is_empty()) {
             form.unit.decisions().iter().for_each(|decision| println!("fusing {}: {decision}", form.title));
+            let checks = form.body.map_or(&mut instance.interface.checks, |body| &mut instance.bodies[body].checks);
+            checks.extend(form.unit.added_checks());
         }
         warnings.iter().for_each(|warning| println!("cargo::warning={warning}"));
         Ok(instance)

@@ -105,6 +105,16 @@ fn shared_temps(device: &Device) -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn a_launch_checks_the_sizes_that_fusion_relies_on() -> Result<()> {
+    let (one, mut y) = (View::from_slice([1], &[7])?, Tensor::<i32>::zeros(&Device::cpu()?, [6])?);
+    kernels::first_four(&one.clone().broadcast([6])?, &mut y)?;
+    assert_eq!(y.to_vec()?, [7, 7, 7, 7, 0, 0]);
+    let error = kernels::first_four(&one.broadcast([1 << 32])?, &mut y).unwrap_err().to_string();
+    assert!(error.contains("i32") && error.contains("the load at tests/host/src/kernels.rs:"), "{error}");
+    Ok(())
+}
+
 fn assertions(device: &Device) -> Result<()> {
     let mut x = Tensor::from_slice(device, [3], &[1, -1, 1])?;
     let error = kernels::count_up(&mut x).unwrap_err();

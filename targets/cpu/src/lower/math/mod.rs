@@ -8,7 +8,7 @@ mod logarithm;
 mod saturating;
 mod trigonometric;
 
-use tilekiln_ir::UnaryOp;
+use tilekiln_ir::{CompareOp, UnaryOp};
 
 use crate::vector::{Binary, Builder, Expr, Lane, Reg, Unary};
 
@@ -39,7 +39,13 @@ pub fn transcendental(b: &mut Builder, op: UnaryOp, x: Reg) -> Reg {
 }
 
 pub fn pow(b: &mut Builder, x: Reg, y: Reg) -> Reg {
-    if b.ty(x).lane == Lane::F32 { exponential::pow(b, x, y) } else { call(b, "pow", vec![x, y]) }
+    if b.ty(x).lane == Lane::F32 {
+        return exponential::pow(b, x, y);
+    }
+    // Some C libraries let a signalling NaN win over a base of 1 or an exponent of 0.
+    let (power, unit, zeroth) = (call(b, "pow", vec![x, y]), b.is(x, CompareOp::Eq, 1), b.is(y, CompareOp::Eq, 0));
+    let trivial = b.binary(Binary::Or, unit, zeroth);
+    unless(b, power, trivial, 1.0)
 }
 
 /// The remainder of two scalars.

@@ -36,7 +36,7 @@ pub enum Arch {
     WgslSubgroups,
 }
 
-/// What a WebGPU adapter may lack. Bundles store the variant's number, so new ones go last.
+/// What a device of some rung may lack. Bundles store the variant's number, so new ones go last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Feature {
     /// Subgroup operations, and the built-in values that number subgroups.
@@ -47,11 +47,16 @@ pub enum Feature {
     F64,
     /// Atomics of 64 bits, which wgpu has and browsers do not.
     WideAtomics,
+    /// AVX-512 VNNI, for dots of bytes.
+    Vnni,
+    /// The dot product instructions of aarch64, for the same.
+    DotProduct,
 }
 
 impl Feature {
     /// Every feature.
-    pub const ALL: &[Feature] = &[Feature::Subgroups, Feature::F16, Feature::F64, Feature::WideAtomics];
+    pub const ALL: &[Feature] =
+        &[Feature::Subgroups, Feature::F16, Feature::F64, Feature::WideAtomics, Feature::Vnni, Feature::DotProduct];
 }
 
 impl Arch {

@@ -21,7 +21,10 @@ pub struct Machine {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Hardware {
     /// A processor.
-    Cpu,
+    Cpu {
+        /// Each feature that it lacks, with Rust's name for it.
+        lacks: Vec<(Feature, &'static str)>,
+    },
     /// A WebGPU adapter.
     Wgpu {
         /// Each feature that it lacks, with wgpu's name for what is missing.
@@ -79,6 +82,7 @@ impl PtxTarget {
 pub enum Obstacle<'a> {
     Rung,
     Feature(&'a str),
+    Extension(&'a str),
     Capability { needed: PtxTarget, has: Version },
     Ptx { needed: Version, most: Version },
     Shared { needed: u32, most: u32 },
@@ -126,6 +130,10 @@ impl Machine {
                 let (needed, unit, name, most) = needs.into_iter().find(|(needed, _, _, most)| needed > most)?;
                 Some(Obstacle::Limit { needed, unit, name, most })
             }
+            (Hardware::Cpu { lacks }, _) => {
+                let lack = artifact.features().find_map(|needed| lacks.iter().find(|lack| lack.0 == needed))?;
+                Some(Obstacle::Extension(lack.1))
+            }
             _ => None,
         }
     }
@@ -139,7 +147,7 @@ impl Hardware {
     /// Its kind of device.
     pub fn kind(&self) -> DeviceKind {
         match self {
-            Hardware::Cpu => DeviceKind::Cpu,
+            Hardware::Cpu { .. } => DeviceKind::Cpu,
             Hardware::Wgpu { .. } => DeviceKind::Wgpu,
             Hardware::Cuda { .. } => DeviceKind::Cuda,
         }
@@ -170,6 +178,7 @@ impl fmt::Display for Obstacle<'_> {
         match self {
             Obstacle::Rung => f.write_str("is for a rung that the device does not use"),
             Obstacle::Feature(name) => write!(f, "needs the feature {name}, which the adapter lacks"),
+            Obstacle::Extension(name) => write!(f, "needs {name}, which the CPU lacks"),
             Obstacle::Capability { needed, has } => {
                 write!(f, "needs compute capability {needed}, but the card has {has}")
             }

@@ -1,6 +1,17 @@
-//! Which rungs the running processor offers.
+//! Which rungs and optional features the running processor offers.
 
-use tilekiln_bundle::Arch;
+use tilekiln_bundle::{Arch, Feature};
+
+/// The optional features of its own rungs that this processor lacks.
+pub(super) fn lacks() -> Vec<(Feature, &'static str)> {
+    let features: &[(Feature, &str, bool)] = &[
+        #[cfg(target_arch = "x86_64")]
+        (Feature::Vnni, "avx512vnni", is_x86_feature_detected!("avx512vnni")),
+        #[cfg(target_arch = "aarch64")]
+        (Feature::DotProduct, "dotprod", std::arch::is_aarch64_feature_detected!("dotprod")),
+    ];
+    features.iter().filter(|(_, _, has)| !has).map(|&(feature, name, _)| (feature, name)).collect()
+}
 
 /// The first feature that `arch` needs and this processor lacks. The x86 lists are the psABI's levels.
 pub(super) fn missing(arch: Arch) -> Option<&'static str> {

@@ -48,7 +48,10 @@ impl Cpu {
         if chain.is_empty() {
             return Err(error!(Unavailable, "this CPU is neither x86-64-v2 or later nor aarch64"));
         }
-        Ok(Cpu { machine: configured(Machine::new(Hardware::Cpu, &chain))?, pool: Pool::get()? })
+        Ok(Cpu {
+            machine: configured(Machine::new(Hardware::Cpu { lacks: features::lacks() }, &chain))?,
+            pool: Pool::get()?,
+        })
     }
 
     fn run(&self, selected: &Selected<'_>, frame: &mut Frame) -> Result<()> {

@@ -125,6 +125,7 @@ fn spelling(feature: Feature) -> Features {
         // naga reaches an f64's bits only through a u64.
         Feature::F64 => Features::SHADER_F64 | Features::SHADER_INT64,
         Feature::WideAtomics => Features::SHADER_INT64 | Features::SHADER_INT64_ATOMIC_ALL_OPS,
+        Feature::Vnni | Feature::DotProduct => Features::empty(),
     }
 }
 

@@ -28,7 +28,7 @@ fn adapter(buffers: u32) -> Machine {
 }
 
 fn processor(rungs: &[Arch]) -> Machine {
-    Machine::new(Hardware::Cpu, rungs)
+    Machine::new(Hardware::Cpu { lacks: Vec::new() }, rungs)
 }
 
 fn grid(shared: u32, words: Vec<Word>) -> Vec<GpuGrid> {
@@ -64,6 +64,18 @@ fn explain(machine: Machine, instance: &Instance, length: usize) -> Vec<String> 
 
 fn pick(machine: Machine, instance: &Instance, length: usize) -> String {
     explain(machine, instance, length).remove(0)
+}
+
+#[test]
+fn a_processor_passes_over_an_extension_that_it_lacks() {
+    let vnni = Artifact { guards: vec![Guard::Feature(Feature::Vnni)], ..cpu(Arch::X86V4, "vnni") };
+    let instance = kernel(vec![vnni, cpu(Arch::X86V4, "main")]);
+    assert_eq!(pick(processor(&[Arch::X86V4]), &instance, 1), "x86-64-v4/vnni");
+    let older = Machine::new(Hardware::Cpu { lacks: vec![(Feature::Vnni, "avx512vnni")] }, &[Arch::X86V4]);
+    assert_eq!(
+        explain(older, &instance, 1),
+        ["x86-64-v4/main", "x86-64-v4/vnni needs avx512vnni, which the CPU lacks"]
+    );
 }
 
 fn everywhere() -> Instance {

@@ -4,18 +4,15 @@ mod lower;
 mod plan;
 mod print;
 mod rung;
+mod variants;
 mod vector;
 
 use std::path::PathBuf;
 
-use tilekiln_bundle::{Arch, Artifact, Code, Guard};
+use tilekiln_bundle::{Arch, Artifact};
 use tilekiln_ir::{Diagnostic, Kernel, Location};
 
-use crate::plan::CpuTable;
 use crate::rung::Rung;
-
-/// The tasks of a grid whose range the kernel computes: several for each thread of a large machine.
-const WORKERS: u32 = 256;
 
 /// What the objects are built for, and with.
 #[derive(Clone, Debug)]
@@ -78,33 +75,9 @@ fn compile_with(
     let place = fused.grids.first().map_or_else(Location::default, |grid| grid.location.clone());
     let refuse = |message: String| Diagnostic::new(&place, message);
     let rung = Rung::of(arch).ok_or_else(|| refuse(format!("{arch} is not a CPU")))?;
-    let fused = &*tilekiln_passes::without_fp8(fused);
-    let (mut artifacts, mut functions) = (Vec::<Artifact>::new(), Vec::new());
-    for (variant, guarded) in [("main", true), ("any", false)] {
-        if artifacts.last().is_some_and(|artifact| artifact.guards.is_empty()) {
-            break;
-        }
-        let mut kernel = fused.clone();
-        let limits = tilekiln_passes::schedule(&mut kernel, &CpuTable { rung, guarded });
-        tilekiln_passes::deal(&mut kernel, WORKERS);
-        tilekiln_passes::roll(&mut kernel)?;
-        let (mut grids, mut assertions) = (Vec::new(), Vec::new());
-        for (number, grid) in kernel.grids.iter().enumerate() {
-            let symbol = format!("{symbol_prefix}_{variant}_{number}");
-            let (function, launch) = lower::lower(&kernel, grid, rung, symbol, &mut assertions)?;
-            functions.push(function);
-            grids.push(launch);
-        }
-        artifacts.push(Artifact {
-            arch,
-            variant: variant.to_owned(),
-            guards: limits.into_iter().map(|(size, most)| Guard::AtMost(size, most.into())).collect(),
-            temps: tilekiln_passes::temps(&kernel),
-            assertions,
-            code: Code::Cpu(grids),
-            origin: Default::default(),
-        });
-    }
+    let variants = variants::all(&tilekiln_passes::without_fp8(fused), arch, rung, symbol_prefix)?;
+    let (artifacts, functions): (Vec<_>, Vec<_>) = variants.into_iter().unzip();
+    let functions: Vec<_> = functions.into_iter().flatten().collect();
     let object = if rung.wide {
         let processor = if intrinsics.is_some() { Arch::X86V3 } else { arch };
         print::rustc::compile(&print::wide::print(&functions, rung, intrinsics), processor, symbol_prefix, toolchain)

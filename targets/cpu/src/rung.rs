@@ -1,6 +1,8 @@
 //! What each CPU rung offers. The lowering asks these questions, and never which rung it is.
 
-use tilekiln_bundle::Arch;
+use tilekiln_bundle::{Arch, Feature};
+
+use crate::vector::Products;
 
 /// The features of one rung.
 #[derive(Clone, Copy, Debug)]
@@ -18,18 +20,33 @@ pub struct Rung {
     pub wide: bool,
     /// Whether it has `Binary::Scale`.
     pub scale: bool,
+    /// Its instruction for four products of bytes a lane. Every rung has [`Products::Shorts`] too.
+    pub products: Products,
+    /// The optional feature that this form of the rung uses.
+    pub feature: Option<Feature>,
 }
 
 impl Rung {
     pub fn of(arch: Arch) -> Option<Rung> {
-        let base = Rung { lanes: 4, block: (4, 2), depth: 1, fma: true, wide: false, scale: false };
+        let (products, feature) = (Products::SmallMixed, None);
+        let base = Rung { lanes: 4, block: (4, 2), depth: 1, fma: true, wide: false, scale: false, products, feature };
         Some(match arch {
             Arch::X86V2 => Rung { block: (2, 4), depth: 2, fma: false, ..base },
             Arch::X86V3 => Rung { lanes: 8, block: (6, 2), wide: true, ..base },
             Arch::X86V4 => Rung { lanes: 16, block: (6, 4), wide: true, scale: true, ..base },
-            Arch::Aarch64 => Rung { block: (5, 4), ..base },
+            Arch::Aarch64 => Rung { block: (5, 4), products: Products::Signed, ..base },
             _ => return None,
         })
+    }
+
+    /// The rung with its optional instruction for dots of bytes, if it has one.
+    pub fn with_byte_dots(arch: Arch) -> Option<Rung> {
+        let (feature, products) = match arch {
+            Arch::X86V4 => (Feature::Vnni, Products::Mixed),
+            Arch::Aarch64 => (Feature::DotProduct, Products::Signed),
+            _ => return None,
+        };
+        Some(Rung { feature: Some(feature), products, ..Rung::of(arch)? })
     }
 
     /// The lanes in one row of a dot's accumulators.

@@ -118,30 +118,35 @@ impl Checker {
             let device = Device::by_name(&name).map_err(|error| Verdict::Absent(error.to_string()))?;
             self.devices.insert(name.clone(), device);
         }
-        let program = if arch.device() == DeviceKind::Cpu {
+        let programs = if arch.device() == DeviceKind::Cpu {
             let (artifacts, path) = self.link(arch, &prepared.fused)?;
             // SAFETY: the library holds only the kernel's functions, and runs nothing as it loads.
             let library =
                 unsafe { libloading::Library::new(&path) }.map_err(|error| Verdict::Failed(format!("{error:?}")))?;
             let library: &'static _ = Box::leak(Box::new(library));
             _ = fs::remove_file(path);
-            Program::new(interface, artifacts, |symbol| {
-                // SAFETY: each symbol of an artifact is a function of this type.
-                *unsafe { library.get::<CpuEntry>(symbol) }.expect("it is defined")
-            })
+            // SAFETY: each symbol of an artifact is a function of this type.
+            let entry = |symbol: &str| *unsafe { library.get::<CpuEntry>(symbol) }.expect("it is defined");
+            // A processor with an optional feature would never reach the artifacts for those without it.
+            let plain: Vec<Artifact> =
+                artifacts.iter().filter(|one| one.features().next().is_none()).cloned().collect();
+            let plain = (plain.len() < artifacts.len()).then_some(plain);
+            [artifacts].into_iter().chain(plain).map(|artifacts| Program::new(interface, artifacts, entry)).collect()
         } else {
             let artifacts = match lane {
                 Lane::WgslAsPtx(rung) => tilekiln_gpu::compile_wgsl_as_ptx(&prepared.fused, rung),
                 _ => tilekiln_gpu::compile(&prepared.fused, arch),
             };
-            Program::new(interface, artifacts.map_err(refusal)?, |_| unreachable!("a GPU has no symbols"))
+            vec![Program::new(interface, artifacts.map_err(refusal)?, |_| unreachable!("a GPU has no symbols"))]
         };
-        prepared.compare(|expected, blocks| {
-            match program.launch(&self.devices[&name], &expected.placements, blocks, &expected.inputs.scalars) {
-                Ok(()) => Ok(true),
-                Err(error) if error.kind() == ErrorKind::Assertion => Ok(false),
-                Err(error) => Err(format!("the launch failed: {error}")),
-            }
+        programs.iter().try_for_each(|program| {
+            prepared.compare(|expected, blocks| {
+                match program.launch(&self.devices[&name], &expected.placements, blocks, &expected.inputs.scalars) {
+                    Ok(()) => Ok(true),
+                    Err(error) if error.kind() == ErrorKind::Assertion => Ok(false),
+                    Err(error) => Err(format!("the launch failed: {error}")),
+                }
+            })
         })
     }
 

@@ -4,6 +4,7 @@
 //! differ. To that end a float that is summed is a small whole number, a bounded function's result is rounded coarsely,
 //! and lanes that scatter to one element agree on its value.
 
+mod bytes;
 mod combiners;
 mod control;
 mod folds;
@@ -30,6 +31,13 @@ pub struct Options {
 
 /// The seeds from this one on give *pipelines*: sequences of grids such as a model's layers make, for the fuse pass.
 pub const PIPELINES: u64 = 1_000_000_000;
+
+/// A kernel for a seed that is one dot of bytes, with launches. The other kernels seldom reach the code for those.
+pub fn generate_byte_dot(seed: u64) -> (Kernel, Vec<Run>) {
+    let (text, runs) = bytes::kernel(seed);
+    let kernel = Kernel::parse(&text).and_then(|kernel| check_rules(&kernel).map(|()| kernel));
+    (kernel.unwrap_or_else(|fault| panic!("{fault}\n{text}")), runs)
+}
 
 /// The kernel for a seed, with launches at its largest sizes and at smaller ones. It is exact up to the largest.
 pub fn generate(seed: u64, options: Options) -> (Kernel, Vec<Run>) {

@@ -1,7 +1,7 @@
 //! Addresses in tensors, their range checks, and loads.
 //!
 //! A vector is one instruction when its lanes step through the last dimension and all are in range. One that is
-//! known not to step so is [gathered](super::gather). Every other case goes a lane at a time.
+//! known not to step so is [a field of records](super::window), or else [gathered](super::gather). Every other case goes a lane at a time.
 
 use tilekiln_bundle::Word;
 use tilekiln_ir::{Access, CompareOp, Const, Coord, DType, Size, TensorId, Value};
@@ -152,7 +152,8 @@ impl Lowering<'_> {
             return self.b.select(site.valid, element, fill);
         };
         let Some((site, mode)) = self.locate_run(tensor, index, point, lanes) else {
-            let gathered = self.gather_load(tensor, index, fill, point, lanes);
+            let field = self.load_field(value, tensor, index, point, lanes);
+            let gathered = field.or_else(|| self.gather_load(tensor, index, fill, point, lanes));
             return gathered.unwrap_or_else(|| self.lane_by_lane(value, point, lanes, Self::compute));
         };
         if self.plan.storage.last_pass(value) == Some(self.position) {
@@ -161,19 +162,7 @@ impl Lowering<'_> {
         if self.b.known_int(site.valid) == Some(1) {
             return self.fetch(dtype, true, site.address, mode, false);
         }
-        let unset = self.b.constant(Type { lane: lane_of(dtype), vector: true }, 0);
-        let result = self.b.copy(unset);
-        self.branch(
-            site.valid,
-            |this| {
-                let reg = this.fetch(dtype, true, site.address, mode, true);
-                this.b.assign(result, reg);
-            },
-            |this| {
-                let reg = this.lane_by_lane(value, point, lanes, Self::compute);
-                this.b.assign(result, reg);
-            },
-        );
-        self.b.copy(result)
+        let whole = |this: &mut Self| this.fetch(dtype, true, site.address, mode, true);
+        self.either(lane_of(dtype), site.valid, whole, |this| this.lane_by_lane(value, point, lanes, Self::compute))
     }
 }

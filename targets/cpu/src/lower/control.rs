@@ -5,7 +5,7 @@ use tilekiln_ir::{self as ir, Axis, Block, Carried, Combiner, ExitKind, Op, Rang
 use super::nest::Point;
 use super::{Lowering, Span};
 use crate::plan::{Storage, capacity, may_wrap, spread};
-use crate::vector::{Binary, Label, Reg, Stmt};
+use crate::vector::{Binary, Label, Lane, Reg, Stmt, Type};
 
 /// Where `continue` and `break` go, and the tiles that they set.
 pub struct OpenLoop {
@@ -67,10 +67,15 @@ impl Lowering<'_> {
 
     fn define(&mut self, value: Value) {
         let data = &self.kernel.values[value];
+        if let Some(bytes) = self.byte_dot(value) {
+            self.pack(bytes);
+        }
         match &data.op {
             Op::Reduce { op, .. } | Op::Scan { op, .. } => self.fold(value, &Combiner::of(*op, data.dtype)),
             Op::Combine { combiner, .. } => self.fold(value, combiner),
-            Op::Dot { lhs, rhs, axes, acc, .. } => self.dot(value, [*lhs, *rhs], axes, *acc),
+            Op::Dot { lhs, rhs, axes, acc, .. } if !self.plan.storage.is_inline_dot(value) => {
+                self.dot(value, [*lhs, *rhs], axes, *acc)
+            }
             _ if spread(self.kernel, &data.axes).is_empty() => {
                 let reg = self.compute(value, &mut Point::default());
                 self.scalars.insert(value, reg);
@@ -90,6 +95,30 @@ impl Lowering<'_> {
                 self.b.push(Stmt::If(condition, then, otherwise));
             }
         }
+    }
+
+    /// The vector that `then` computes if a condition holds, and else the one that `otherwise` does.
+    pub(super) fn either(
+        &mut self,
+        lane: Lane,
+        condition: Reg,
+        then: impl FnOnce(&mut Self) -> Reg,
+        otherwise: impl FnOnce(&mut Self) -> Reg,
+    ) -> Reg {
+        let unset = self.b.constant(Type { lane, vector: true }, 0);
+        let result = self.b.copy(unset);
+        self.branch(
+            condition,
+            |this| {
+                let reg = then(this);
+                this.b.assign(result, reg);
+            },
+            |this| {
+                let reg = otherwise(this);
+                this.b.assign(result, reg);
+            },
+        );
+        self.b.copy(result)
     }
 
     /// The statements that `body` makes, in a scope of their own.

@@ -3,9 +3,12 @@
 //! With the lanes on an axis of the result, a block is some rows by some vectors: one factor is read as vectors, and
 //! the other is broadcast from wherever it lies. With the lanes on a contracted axis, both are read as vectors, a block
 //! is some rows of each factor, and each accumulator's lanes are summed at the end.
+//!
+//! Dots of bytes have the same blocks, and [inner loops](super::bytes) of their own.
 
 use tilekiln_ir::{Axes, Axis, BinaryOp, Value};
 
+use super::bytes::Bytes;
 use super::nest::{Body, Ending, Point, Sweep};
 use super::{Lowering, arithmetic};
 use crate::plan::{capacity, spread};
@@ -21,19 +24,22 @@ struct Dot<'a> {
     contracted: &'a Axes,
     acc: Option<Value>,
     lanes: Option<Axis>,
+    bytes: Option<Bytes<'a>>,
 }
 
 impl<'a> Lowering<'a> {
-    pub(super) fn dot(&mut self, result: Value, mut factors: [Value; 2], contracted: &Axes, acc: Option<Value>) {
+    pub(super) fn dot(&mut self, result: Value, mut factors: [Value; 2], contracted: &'a Axes, acc: Option<Value>) {
         let axes = |value: Value| spread(self.kernel, &self.kernel.values[value].axes);
         let lanes = self.lanes_for(result, &(&axes(result) | contracted));
         factors.sort_by_key(|&factor| lanes.is_some_and(|lanes| axes(factor).contains(&lanes)));
+        let bytes = self.byte_dot(result);
+        factors = bytes.map_or(factors, |(dot, _)| [dot.streamed, dot.packed]);
         let longest = |own: Value, other: Value| {
             let free = &axes(own) - &axes(other);
             free.into_iter().max_by_key(|&axis| capacity(self.kernel, axis))
         };
         let (rows, columns) = (longest(factors[0], factors[1]), longest(factors[1], factors[0]));
-        let dot = Dot { result, factors, contracted, acc, lanes };
+        let dot = Dot { result, factors, contracted, acc, lanes, bytes };
         if lanes.is_some_and(|lanes| !contracted.contains(&lanes)) {
             self.lanes_in_result(&dot, rows);
         } else {
@@ -109,15 +115,19 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn lanes_in_result(&mut self, dot: &Dot, rows: Option<Axis>) {
+    fn lanes_in_result(&mut self, dot: &Dot<'a>, rows: Option<Axis>) {
         let data = &self.kernel.values[dot.result];
         let (height, vectors) = self.b.rung.block;
-        let operands: Vec<Value> = dot.factors.into_iter().chain(dot.acc).collect();
+        let operands: Vec<Value> = dot.factors.into_iter().filter(|_| dot.bytes.is_none()).chain(dot.acc).collect();
+        let bytes = dot.bytes.zip(rows);
         let unroll = if rows.is_some() { vectors } else { 4 };
         let sweep = Sweep { unroll, ..self.sweep_for(&operands, dot.lanes, false) };
         let outer = &data.axes - &rows.into_iter().chain(dot.lanes).collect();
         self.each(&outer, &Point::default(), &mut |this, point| {
             this.blocks(rows, height, &point, &mut |this, rows| {
+                if let Some((bytes, axis)) = bytes {
+                    this.pack_rows(bytes, axis, &rows);
+                }
                 // A narrow result would waste most of a step, which matters in the blocks that do most of the work.
                 let exact = sweep.ending == Ending::Step && rows.len() as u32 == height;
                 let sweep = if exact { Sweep { ending: Ending::Vectors, ..sweep } } else { sweep };
@@ -132,11 +142,15 @@ impl<'a> Lowering<'a> {
                         None => this.accumulator(BinaryOp::Add, data.dtype, true),
                     };
                     let sums: Vec<Reg> = cells.iter_mut().map(start).collect();
-                    this.steps(dot.contracted, &mut |this, inner| {
-                        this.multiply(dot, [&rows, &columns], &inner, &sums);
-                    });
+                    match bytes {
+                        Some((bytes, axis)) => this.multiply_rows(bytes, axis, &columns, &sums),
+                        None => this.steps(dot.contracted, &mut |this, inner| {
+                            this.multiply(dot, [&rows, &columns], &inner, &sums);
+                        }),
+                    }
                     for (cell, &sum) in cells.iter().zip(&sums) {
                         let total = this.b.copy(sum);
+                        let total = dot.bytes.map_or(total, |bytes| this.corrected(bytes, cell, total));
                         this.write(dot.result, cell, total);
                     }
                 });
@@ -145,10 +159,10 @@ impl<'a> Lowering<'a> {
     }
 
     /// Also the form for f64, which has no lanes.
-    fn lanes_contracted(&mut self, dot: &Dot, rows: Option<Axis>, columns: Option<Axis>) {
+    fn lanes_contracted(&mut self, dot: &Dot<'a>, rows: Option<Axis>, columns: Option<Axis>) {
         let data = &self.kernel.values[dot.result];
         let (height, width) = if rows.is_some() && columns.is_some() { (4, self.b.rung.block.1) } else { (4, 4) };
-        let unroll = if rows.or(columns).is_some() { 1 } else { 4 };
+        let unroll = if rows.or(columns).is_some() || dot.bytes.is_some() { 1 } else { 4 };
         let outer = &data.axes - &rows.into_iter().chain(columns).collect();
         let contracted = dot.contracted - &dot.lanes.into_iter().collect();
         self.each(&outer, &Point::default(), &mut |this, point| {
@@ -157,19 +171,28 @@ impl<'a> Lowering<'a> {
                     let mut cells = cells(&rows, &columns);
                     let mut zero = || this.accumulator(BinaryOp::Add, data.dtype, dot.lanes.is_some());
                     let sums: Vec<Vec<Reg>> = (0..unroll).map(|_| cells.iter().map(|_| zero()).collect()).collect();
-                    this.each(&contracted, &Point::default(), &mut |this, inner| {
-                        this.sweep(dot.lanes, Sweep { unroll, ending: Ending::Masked }, &inner, &mut |this, steps| {
-                            for (step, sums) in steps.iter().zip(&sums) {
-                                this.multiply(dot, [&rows, &columns], step, sums);
-                            }
-                        });
-                    });
+                    match dot.bytes {
+                        Some(bytes) => this.multiply_along(bytes, [&rows, &columns], &sums[0]),
+                        None => this.each(&contracted, &Point::default(), &mut |this, inner| {
+                            this.sweep(
+                                dot.lanes,
+                                Sweep { unroll, ending: Ending::Masked },
+                                &inner,
+                                &mut |this, steps| {
+                                    for (step, sums) in steps.iter().zip(&sums) {
+                                        this.multiply(dot, [&rows, &columns], step, sums);
+                                    }
+                                },
+                            );
+                        }),
+                    }
                     let finish = |(number, cell): (usize, &mut Point)| {
                         let parts: Vec<Reg> = sums.iter().map(|sums| sums[number]).collect();
                         let mut total = this.combine(BinaryOp::Add, data.dtype, &parts);
                         if dot.lanes.is_some() {
                             total = this.fold_lanes(BinaryOp::Add, data.dtype, total);
                         }
+                        total = dot.bytes.map_or(total, |bytes| this.corrected(bytes, cell, total));
                         let Some(acc) = dot.acc else { return total };
                         let acc = this.eval(acc, cell);
                         arithmetic::binary(&mut this.b, BinaryOp::Add, data.dtype, acc, total)

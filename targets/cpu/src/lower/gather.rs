@@ -1,6 +1,6 @@
 //! Reads whose lanes are not side by side: `Op::Gather`, and loads with computed or strided coordinates.
 //!
-//! A wide rung reads 32-bit elements at 32-bit coordinates with its gather instruction. The offsets have 64 bits, so
+//! A wide rung reads elements of up to 32 bits at 32-bit coordinates with its gather instruction. The offsets have 64 bits, so
 //! that serves a tensor of any size. Everything else goes a lane at a time.
 
 use tilekiln_bundle::Word;
@@ -29,14 +29,14 @@ impl Lowering<'_> {
     ) -> Option<Reg> {
         let data = &self.kernel.interface.tensors[tensor];
         let mut computed = index.iter().filter_map(|coord| coord.value());
-        if !self.b.rung.wide || data.dtype.bytes() != 4 || computed.any(|value| self.varies_in_64_bits(value, point)) {
+        if !self.b.rung.wide || data.dtype.bytes() > 4 || computed.any(|value| self.varies_in_64_bits(value, point)) {
             return None;
         }
         let (zero, mut base) = (self.b.int(0), self.word(Word::Address(tensor)));
         let mut reach = self.reach(point);
         for (dimension, (&coord, extent)) in index.iter().zip(&data.shape).enumerate() {
             let (stride, end) = (self.stride(tensor, dimension), self.size(extent));
-            let bytes = self.b.with(Binary::Mul, stride, 4);
+            let bytes = self.b.with(Binary::Mul, stride, data.dtype.bytes());
             // The coordinate is a scalar, a vector, or the sum of both.
             let (first, vector) = match coord {
                 Coord::Axis(axis) => {
@@ -62,7 +62,8 @@ impl Lowering<'_> {
             base = self.b.binary(Binary::Add, base, offset);
             reach.places.extend(vector.map(|(reg, _)| (reg, bytes)));
         }
-        let (valid, element) = (reach.valid, self.collect(data.dtype, base, reach));
+        let collect = if data.dtype.bytes() == 4 { Self::collect } else { Self::collect_narrow };
+        let (valid, element) = (reach.valid, collect(self, data.dtype, base, reach));
         let Some(fill) = fill else { return Some(element) };
         let fill = self.eval(fill, point);
         Some(self.b.select(valid, element, fill))
@@ -126,6 +127,23 @@ impl Lowering<'_> {
         let [past, most] = [reg, last].map(|reg| self.b.binary(Binary::Sub, reg, first));
         let near = arithmetic::compare(&mut self.b, CompareOp::Le, DType::U32, past, most);
         self.b.binary(Binary::And, near, any)
+    }
+
+    /// Reads each narrow element as part of its aligned word, which never crosses into another page.
+    fn collect_narrow(&mut self, dtype: DType, base: Reg, mut reach: Reach) -> Reg {
+        let mut low = self.b.convert(Unary::Convert, base, Lane::I32);
+        for &(places, stride) in &reach.places {
+            let stride = self.b.convert(Unary::Convert, stride, Lane::I32);
+            let offsets = self.b.binary(Binary::Mul, places, stride);
+            low = self.b.binary(Binary::Add, low, offsets);
+        }
+        let within = self.b.with(Binary::And, low, 3);
+        // Places have no sign, so the base steps back instead.
+        reach.places.push((self.b.with(Binary::Xor, within, 3), self.b.int(1)));
+        let base = self.b.with(Binary::Sub, base, 3);
+        let (words, amount) = (self.collect(DType::I32, base, reach), self.b.with(Binary::Shl, within, 3));
+        let bits = self.b.binary(Binary::ShrUnsigned, words, amount);
+        self.element_in(dtype, bits)
     }
 
     /// Reads 32-bit lanes, and zero for those that are not valid.

@@ -5,6 +5,7 @@
 
 mod access;
 mod arithmetic;
+mod bytes;
 mod control;
 mod division;
 mod dot;
@@ -17,6 +18,8 @@ mod reduce;
 mod scratch;
 mod store;
 mod value;
+mod window;
+mod words;
 
 use std::collections::{BTreeMap, HashMap};
 

@@ -80,6 +80,10 @@ impl<'a> Lowering<'a> {
                 let operands: Vec<_> = operands.collect();
                 self.pointwise(op, dtype, &operands)
             }
+            Op::Dot { acc, .. } => match self.byte_dot(value).filter(|_| self.plan.storage.is_inline_dot(value)) {
+                Some(bytes) => self.inline_dot(bytes, acc, point),
+                None => self.read(value, point),
+            },
             _ => self.read(value, point),
         }
     }

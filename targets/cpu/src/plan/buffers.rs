@@ -8,9 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use tilekiln_ir::{Axes, Axis, Grid, Kernel, Op, Stmt, Value};
 
 use super::cost::domain;
-use super::{Order, Storage, capacity, spread};
+use super::{ByteDot, Form, Order, Storage, capacity, spread};
 use crate::lower::lane_of;
 use crate::rung::Rung;
+use crate::vector::Products;
 
 /// Scratch starts with one vector for lanes that are computed singly. Here comes a square of vectors for transposing.
 pub const STAGE: u64 = 64;
@@ -26,26 +27,37 @@ pub struct Buffer {
     pub panel: Option<u64>,
 }
 
+/// Where a dot of bytes keeps its words. A factor has a buffer for each part into which the instruction splits a word.
+pub struct Packing {
+    /// The packed factor.
+    pub words: Vec<Buffer>,
+    pub correction: Buffer,
+    /// For [`Form::Rows`]: one block of the streamed factor's rows.
+    pub rows: Vec<Buffer>,
+    /// The offset of four vectors in which words are assembled.
+    pub stage: u64,
+}
+
 /// The most vectors that a loop takes at once along an axis of this many. Buffers are padded to a multiple of that.
 pub fn longest_step(vectors: u32) -> u32 {
     1 << vectors.clamp(1, 4).ilog2()
 }
 
-/// A buffer for each stored tile, and the bytes of scratch in all.
+/// A buffer for each stored tile, a packing for each dot that takes words, and the bytes of scratch in all.
 pub fn place(
     kernel: &Kernel,
     grid: &Grid,
     order: &Order,
     storage: &Storage,
     rung: Rung,
-) -> (BTreeMap<Value, Buffer>, u64) {
+) -> (BTreeMap<Value, Buffer>, BTreeMap<Value, Packing>, u64) {
     let stmts = grid.body.walk();
     let mut panelled = Axes::new();
     let mut gathered = BTreeSet::new();
     for &stmt in &stmts {
         let Stmt::Let(value) = stmt else { continue };
         match &kernel.values[*value].op {
-            Op::Dot { axes, .. } => {
+            Op::Dot { axes, .. } if !storage.is_inline_dot(*value) => {
                 panelled.extend(order.top(&spread(kernel, &domain(kernel, stmt))).filter(|top| !axes.contains(top)));
             }
             Op::Gather { value: source, .. } => gathered.extend([*source]),
@@ -74,7 +86,8 @@ pub fn place(
             _ => stmt.results().into_iter().for_each(|value| placer.settle(value)),
         }
     }
-    (placer.buffers, placer.end)
+    let packings = storage.byte_dots.iter().map(|(&value, dot)| (value, placer.packing(dot))).collect();
+    (placer.buffers, packings, placer.end)
 }
 
 struct Placer<'a> {
@@ -120,10 +133,40 @@ impl Placer<'_> {
 
     fn allocate(&mut self, value: Value) -> Buffer {
         let data = &self.kernel.values[value];
-        let mut bytes = u64::from(lane_of(data.dtype).bytes());
-        let (mut strides, mut panels) = (Vec::new(), 1);
-        for axis in self.order.sorted(&spread(self.kernel, &data.axes)) {
-            let mut length = capacity(self.kernel, axis);
+        let buffer = self.lay_out(lane_of(data.dtype).bytes(), self.lengths(&data.axes));
+        self.buffers.insert(value, buffer.clone());
+        buffer
+    }
+
+    fn lengths(&self, axes: &Axes) -> Vec<(Axis, u32)> {
+        self.order
+            .sorted(&spread(self.kernel, axes))
+            .into_iter()
+            .map(|axis| (axis, capacity(self.kernel, axis)))
+            .collect()
+    }
+
+    fn packing(&mut self, dot: &ByteDot) -> Packing {
+        let words = (dot.axis, capacity(self.kernel, dot.axis).div_ceil(4).next_multiple_of(4));
+        let along = [vec![words], self.lengths(&dot.others)].concat();
+        let kept = self.lengths(&(&(&self.kernel.values[dot.packed].axes - &dot.others) - &[dot.axis].into()));
+        let (before, after) = kept.split_at(usize::from(dot.packed_lanes(self.kernel) != dot.axis));
+        let parts = 0..1 + u8::from(dot.products == Products::Shorts);
+        let words = parts.clone().map(|_| self.lay_out(4, [before, &along, after].concat())).collect();
+        let rows = match dot.form {
+            Form::Rows(axis) => {
+                parts.map(|_| self.lay_out(4, [&along[..], &[(axis, self.rung.block.0)]].concat())).collect()
+            }
+            _ => Vec::new(),
+        };
+        let stage = self.lay_out(16 * self.rung.lanes, Vec::new()).offset;
+        Packing { words, correction: self.lay_out(4, kept), rows, stage }
+    }
+
+    /// A new buffer for elements of so many bytes. The first of the axes has the lanes.
+    fn lay_out(&mut self, bytes: u32, lengths: Vec<(Axis, u32)>) -> Buffer {
+        let (mut bytes, mut strides, mut panels) = (u64::from(bytes), Vec::new(), 1);
+        for (axis, mut length) in lengths {
             if strides.is_empty() {
                 length = length.next_multiple_of(self.rung.lanes * longest_step(length.div_ceil(self.rung.lanes)));
                 if self.panelled.contains(&axis) && length > self.rung.panel() {
@@ -140,7 +183,6 @@ impl Placer<'_> {
         let buffer =
             Buffer { offset: self.end, bytes: bytes.saturating_mul(panels.into()).min(1 << 48), strides, panel };
         self.end = (self.end + buffer.bytes).next_multiple_of(64).min(1 << 48);
-        self.buffers.insert(value, buffer.clone());
         buffer
     }
 }

@@ -11,6 +11,22 @@ pub fn cycles(kernel: &Kernel, value: Value) -> u32 {
         Op::Const(_) | Op::Scalar(_) | Op::Size(_) | Op::Index(_) | Op::Start(_) | Op::End(_) | Op::Argument => 0,
         Op::Broadcast(..) | Op::Bitcast(_) | Op::Mask { .. } => 0,
         Op::Binary(BinaryOp::Add | BinaryOp::Sub, ..) if data.dtype.is_int() => 0,
+        // One divisor for a whole tile becomes a multiplication.
+        Op::Binary(BinaryOp::Div | BinaryOp::Rem, _, by)
+            if data.dtype.is_int() && kernel.values[*by].axes.is_empty() =>
+        {
+            let shifts = kernel.constant(*by).is_some_and(|by| (by.to_int() as u128).is_power_of_two());
+            if shifts { 2 } else { 6 }
+        }
+        Op::Binary(BinaryOp::Rem, ..) if data.dtype.is_int() => 14,
+        // These small powers are products.
+        Op::Binary(BinaryOp::Pow, _, by)
+            if kernel.constant(*by).is_some_and(|by| [1.0, 2.0, 3.0, 4.0].contains(&by.to_float())) =>
+        {
+            2
+        }
+        // One place for a whole tile is a plain read.
+        Op::Gather { index, .. } if kernel.values[*index].axes.is_empty() => 2,
         Op::Unary(Sqrt | Rsqrt, _) | Op::Binary(BinaryOp::Div | BinaryOp::MulHigh, ..) => 6,
         Op::Unary(Exp | Exp2 | Log | Log2 | Sin | Cos | Tanh | Erf | Sigmoid, _) => 14,
         Op::Binary(BinaryOp::Pow | BinaryOp::Rem, ..) | Op::Gather { .. } => 30,

@@ -2,6 +2,7 @@
 
 mod bounds;
 mod buffers;
+mod bytes;
 mod cost;
 mod order;
 mod storage;
@@ -11,7 +12,8 @@ mod tasks;
 use std::collections::BTreeMap;
 
 pub use bounds::{in_range, may_wrap};
-pub use buffers::{Buffer, STAGE, longest_step};
+pub use buffers::{Buffer, Packing, STAGE, longest_step};
+pub use bytes::{ByteDot, Form, WINDOW, factors as byte_factors, has_whole_windows, word_operands};
 pub use cost::cycles;
 pub use order::Order;
 pub use storage::Storage;
@@ -26,6 +28,8 @@ pub struct Plan {
     pub order: Order,
     pub storage: Storage,
     pub buffers: BTreeMap<Value, Buffer>,
+    /// For each dot that takes words.
+    pub packings: BTreeMap<Value, Packing>,
     /// The bytes of scratch in all.
     pub scratch: u64,
 }
@@ -34,8 +38,8 @@ impl Plan {
     pub fn new(kernel: &Kernel, grid: &Grid, rung: Rung) -> Plan {
         let order = Order::choose(kernel, grid, rung);
         let storage = Storage::decide(kernel, grid, &order, rung);
-        let (buffers, scratch) = buffers::place(kernel, grid, &order, &storage, rung);
-        Plan { order, storage, buffers, scratch }
+        let (buffers, packings, scratch) = buffers::place(kernel, grid, &order, &storage, rung);
+        Plan { order, storage, buffers, packings, scratch }
     }
 }
 

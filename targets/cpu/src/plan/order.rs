@@ -10,6 +10,7 @@
 use tilekiln_ir::{Axes, Axis, Block, Coord, Grid, Kernel, Op, Stmt};
 use tilekiln_passes::{Roles, length_bound};
 
+use super::bytes::inline_axis;
 use super::cost::{TYPICAL_LENGTH, cycles, domain};
 use super::spread;
 use crate::rung::Rung;
@@ -29,16 +30,19 @@ const HORIZONTAL: f64 = 8.0;
 
 impl Order {
     pub fn choose(kernel: &Kernel, grid: &Grid, rung: Rung) -> Order {
-        let mut model = Model { kernel, lanes: rung.lanes.into(), operations: Vec::new() };
+        let mut model = Model { kernel, lanes: rung.lanes.into(), operations: Vec::new(), unrolled: Axes::new() };
         model.block(&grid.body, &grid.axes);
         let mut open = model.operations;
         let mut rest: Vec<Axis> = Roles::of(kernel, grid).of.into_keys().collect();
+        rest.retain(|axis| !model.unrolled.contains(axis));
+        open.iter_mut().for_each(|costs| costs.retain(|(axis, _)| !model.unrolled.contains(axis)));
         let mut order = Vec::new();
         while let Some(best) = rest.iter().copied().min_by(|&a, &b| regret(&open, a).total_cmp(&regret(&open, b))) {
             open.retain(|costs| costs.iter().all(|&(axis, _)| axis != best));
             rest.retain(|&axis| axis != best);
             order.push(best);
         }
+        order.extend(model.unrolled);
         Order(order)
     }
 
@@ -65,6 +69,8 @@ struct Model<'a> {
     kernel: &'a Kernel,
     lanes: f64,
     operations: Vec<Costs>,
+    /// The axes over which an inline dot is unrolled. They come last.
+    unrolled: Axes,
 }
 
 impl Model<'_> {
@@ -82,6 +88,9 @@ impl Model<'_> {
         for stmt in &block.stmts {
             let inner = if let Stmt::For { axis, .. } = stmt { &[loops, &[*axis]].concat() } else { loops };
             stmt.blocks().iter().for_each(|block| self.block(block, inner));
+            if let Stmt::Let(value) = stmt {
+                self.unrolled.extend(inline_axis(self.kernel, *value));
+            }
             let axes = domain(self.kernel, stmt);
             let repeats = |&axis: &Axis| match self.kernel.axes[axis].kind {
                 tilekiln_ir::AxisKind::Each => self.length(axis),
@@ -114,6 +123,7 @@ impl Model<'_> {
                 f64::from(cycles(self.kernel, value)) * (per_lane + folding)
             }
             op if op.scanned() == Some(axis) => cycles(self.kernel, value).into(),
+            Op::Dot { .. } if inline_axis(self.kernel, value).is_some() => per_lane / 4.0,
             Op::Dot { axes, .. } if axes.contains(&axis) => 1.15 * per_lane + folding,
             // On a batch axis, no operand is reused from a register.
             Op::Dot { lhs, rhs, .. } if [lhs, rhs].iter().all(|&&f| self.kernel.values[f].axes.contains(&axis)) => {

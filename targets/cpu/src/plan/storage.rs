@@ -10,7 +10,7 @@ use tilekiln_ir::{Axes, Axis, Block, Coord, DType, Grid, Kernel, Op, Stmt, Store
 use tilekiln_passes::Roles;
 
 use super::cost::{cycles, domain};
-use super::{Order, capacity, in_range, spread};
+use super::{ByteDot, Form, Order, capacity, in_range, spread, word_operands};
 use crate::rung::Rung;
 
 /// A tile that takes this many cycles is stored rather than computed again.
@@ -27,6 +27,8 @@ pub struct Storage {
     pub riders: BTreeMap<Value, Vec<Value>>,
     /// For a stored load: the axis along which memory is read, where that is not the axis of its lanes.
     pub transposed: BTreeMap<Value, Axis>,
+    /// The dots that take four bytes to a lane.
+    pub byte_dots: BTreeMap<Value, ByteDot>,
     /// For a stored tile: the position where it is computed.
     pub written: BTreeMap<Value, usize>,
     /// For each tile: the positions of the roots that read it.
@@ -48,6 +50,9 @@ struct Decider<'a> {
     steps: Vec<Step<'a>>,
     /// The tiles that some use needs stored.
     needed: BTreeSet<Value>,
+    /// The tiles that some use reads as words, and those that some use reads an element to a lane.
+    as_words: BTreeSet<Value>,
+    as_elements: BTreeSet<Value>,
     /// The cycles to compute each tile from those that are always stored.
     costs: BTreeMap<Value, u32>,
     storage: Storage,
@@ -55,8 +60,8 @@ struct Decider<'a> {
 
 impl Storage {
     pub fn decide(kernel: &Kernel, grid: &Grid, order: &Order, rung: Rung) -> Storage {
-        let (steps, needed, costs, storage) = Default::default();
-        let mut decider = Decider { kernel, order, rung, steps, needed, costs, storage };
+        let (steps, needed, as_words, as_elements, costs, storage) = Default::default();
+        let mut decider = Decider { kernel, order, rung, steps, needed, as_words, as_elements, costs, storage };
         decider.list(&grid.body, None);
         decider.measure();
         (0..decider.steps.len()).rev().for_each(|position| decider.visit(position));
@@ -66,6 +71,11 @@ impl Storage {
     /// The number of positions in a block.
     pub fn steps(block: &Block) -> usize {
         1 + block.stmts.iter().map(|stmt| 1 + stmt.blocks().iter().map(Storage::steps).sum::<usize>()).sum::<usize>()
+    }
+
+    /// Whether a value is a dot that is computed like a pointwise tile.
+    pub fn is_inline_dot(&self, value: Value) -> bool {
+        self.byte_dots.get(&value).is_some_and(|dot| dot.form == Form::Inline)
     }
 
     /// The position of the last root that computes a tile.
@@ -81,12 +91,15 @@ impl Storage {
     }
 }
 
-/// Whether a value is computed by loops of its own, or by control flow.
-fn always_stored(op: &Op) -> bool {
-    matches!(op, Op::Argument | Op::Reduce { .. } | Op::Scan { .. } | Op::Combine { .. } | Op::Dot { .. })
-}
-
 impl<'a> Decider<'a> {
+    /// Whether a value is computed by loops of its own, or by control flow.
+    fn always_stored(&self, value: Value) -> bool {
+        matches!(
+            self.kernel.values[value].op,
+            Op::Argument | Op::Reduce { .. } | Op::Scan { .. } | Op::Combine { .. } | Op::Dot { .. }
+        ) && !self.storage.is_inline_dot(value)
+    }
+
     fn list(&mut self, block: &'a Block, within: Option<usize>) {
         for stmt in block.stmts.iter().map(Some).chain([None]) {
             let inner = if let Some(Stmt::For { .. }) = stmt { Some(self.steps.len()) } else { within };
@@ -109,7 +122,10 @@ impl<'a> Decider<'a> {
         for step in &self.steps {
             let Some(&Stmt::Let(value)) = step.stmt else { continue };
             let op = &self.kernel.values[value].op;
-            if always_stored(op) || self.spread(value).is_empty() {
+            self.storage
+                .byte_dots
+                .extend(ByteDot::of(self.kernel, self.order, self.rung, value).map(|dot| (value, dot)));
+            if self.always_stored(value) || self.spread(value).is_empty() {
                 continue;
             }
             let operands: BTreeSet<Value> = op.operands().into_iter().collect();
@@ -119,12 +135,19 @@ impl<'a> Decider<'a> {
                 continue;
             }
             let inherited = operands.iter().filter_map(|operand| self.costs.get(operand)).sum::<u32>();
-            self.costs.insert(value, (cycles(self.kernel, value) + inherited).min(1 << 20));
+            let own = if self.storage.is_inline_dot(value) { COSTLY } else { cycles(self.kernel, value) };
+            self.costs.insert(value, (own + inherited).min(1 << 20));
             chains.insert(value, chain);
         }
     }
 
     fn read(&mut self, values: Vec<Value>, roots: &BTreeSet<usize>) {
+        self.as_elements.extend(&values);
+        values.into_iter().for_each(|value| self.storage.readers.entry(value).or_default().extend(roots));
+    }
+
+    fn read_words(&mut self, values: Vec<Value>, roots: &BTreeSet<usize>) {
+        self.as_words.extend(&values);
         values.into_iter().for_each(|value| self.storage.readers.entry(value).or_default().extend(roots));
     }
 
@@ -149,14 +172,14 @@ impl<'a> Decider<'a> {
         let op = &self.kernel.values[value].op;
         let mut roots = self.storage.readers.get(&value).cloned().unwrap_or_default();
         match op {
-            Op::Dot { lhs, rhs, axes, .. } => {
+            Op::Dot { lhs, rhs, axes, .. } if !self.storage.byte_dots.contains_key(&value) => {
                 self.pack(*lhs, *rhs, axes, position);
                 self.pack(*rhs, *lhs, axes, position);
             }
             Op::Gather { value: source, .. } => self.needed.extend([*source]),
             _ => {}
         }
-        if !always_stored(op) && self.spread(value).is_empty() {
+        if !self.always_stored(value) && self.spread(value).is_empty() {
             // A scalar is computed where it stands, into a register.
             return self.read(op.operands(), &BTreeSet::from([position]));
         }
@@ -165,11 +188,14 @@ impl<'a> Decider<'a> {
             Op::Load { index, .. } => Storage::across(self.kernel, self.kernel.values[value].dtype, index, top),
             _ => None,
         };
-        let stored = always_stored(op)
+        let words = self.as_words.contains(&value).then(|| word_operands(self.kernel, value));
+        let pays = (across.is_some() && roots.iter().any(|&root| self.order.top(&self.domain(root)) == top))
+            || (self.costs.get(&value).is_some_and(|&cost| cost >= COSTLY) && self.repeated(value, position, &roots));
+        let stored = self.always_stored(value)
             || self.needed.contains(&value)
             || self.overwritten(value, position, &roots)
-            || (across.is_some() && roots.iter().any(|&root| self.order.top(&self.domain(root)) == top))
-            || (self.costs.get(&value).is_some_and(|&cost| cost >= COSTLY) && self.repeated(value, position, &roots));
+            || words == Some(None)
+            || (pays && (words.is_none() || self.as_elements.contains(&value)));
         if stored {
             self.storage.stored.insert(value);
             self.storage.transposed.extend(across.map(|axis| (value, axis)));
@@ -181,7 +207,17 @@ impl<'a> Decider<'a> {
             self.storage.written.insert(value, written);
             roots = BTreeSet::from([written]);
         }
-        self.read(op.operands(), &roots);
+        let words = words.flatten().filter(|_| !stored).unwrap_or_default();
+        match (op, self.storage.byte_dots.get(&value)) {
+            (Op::Dot { acc, .. }, Some(&ByteDot { packed, streamed, .. })) => {
+                self.read(acc.iter().copied().collect(), &roots);
+                self.read_words(vec![packed, streamed], &roots);
+                self.read_words(vec![packed], &BTreeSet::from([position]));
+            }
+            _ if self.as_elements.contains(&value) => self.read(op.operands(), &roots),
+            _ => self.read(op.operands().into_iter().filter(|operand| !words.contains(operand)).collect(), &roots),
+        }
+        self.read_words(words, &roots);
     }
 
     fn repeated(&self, value: Value, position: usize, roots: &BTreeSet<usize>) -> bool {
@@ -213,7 +249,7 @@ impl<'a> Decider<'a> {
         let op = &self.kernel.values[value].op;
         let gathers = |step: &Step| matches!(step.stmt, Some(&Stmt::Let(user)) if matches!(self.kernel.values[user].op, Op::Gather { .. }));
         let fits = matches!(self.kernel.values[reduction].op, Op::Reduce { .. })
-            && !always_stored(op)
+            && !self.always_stored(value)
             && !matches!(op, Op::Load { .. })
             && self.costs.contains_key(&value)
             && self.kernel.values[value].dtype.bytes() <= 4

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use tilekiln_ir::{Axes, Axis, AxisKind, Grid, Kernel, Op, Stmt};
 use tilekiln_passes::{Role, Roles, Table, Wish, length_bound};
 
+use super::bytes::{factors, inline_axis};
 use super::cost::domain;
 use super::{Order, Plan};
 use crate::rung::Rung;
@@ -17,6 +18,8 @@ const COLUMNS: u32 = 64;
 const ROWS: u32 = 1024;
 /// A contracted axis. The accumulators go to memory once for each span.
 const DEPTH: u32 = 1024;
+/// A batch axis of an inline dot. The packed factor should stay in the level-1 cache.
+const BLOCKS: u32 = 512;
 /// An axis that one dot makes and another contracts. The tile between them should stay in the level-1 cache.
 const LINK: u32 = 192;
 /// The longest row that a reduction keeps in one piece.
@@ -39,6 +42,10 @@ pub struct DotAxes {
     pub lanes: Axes,
     pub free: Axes,
     pub contracted: Axes,
+    /// Those that a dot of bytes contracts.
+    bytes: Axes,
+    /// The batch axes of inline dots.
+    blocks: Axes,
 }
 
 impl DotAxes {
@@ -50,6 +57,10 @@ impl DotAxes {
             dots.lanes.extend(order.top(&domain(kernel, stmt)));
             dots.free.extend(&kernel.values[*lhs].axes ^ &kernel.values[*rhs].axes);
             dots.contracted.extend(axes);
+            dots.bytes.extend(factors(kernel, *value).into_iter().flat_map(|(_, axes)| axes));
+            if inline_axis(kernel, *value).is_some() {
+                dots.blocks.extend(&(&kernel.values[*lhs].axes & &kernel.values[*rhs].axes) - axes);
+            }
         }
         dots
     }
@@ -71,18 +82,20 @@ impl Table for CpuTable {
             let inner = inner.map(|lengths| lengths.fold(1, u32::saturating_mul)).max().unwrap_or(1);
             let crossed = memory.contains(&axis) && beside().any(|shape| (shape & &memory).len() > 1);
             let (free, contracted) = (dots.free.contains(&axis), dots.contracted.contains(&axis));
-            let rows = self.rung.block.0;
+            let (rows, blocks) = (self.rung.block.0, inner == 1 && dots.blocks.contains(&axis));
             let span = match (free, contracted) {
                 (true, true) => LINK,
                 (true, false) if dots.lanes.contains(&axis) => COLUMNS,
                 (true, false) => ROWS.next_multiple_of(rows),
+                (false, true) if dots.bytes.contains(&axis) => 4 * DEPTH,
                 (false, true) => DEPTH,
+                _ if blocks => BLOCKS,
                 _ if crossed && roles.of[&axis] == Role::Pointwise => SQUARE,
                 // A fold across vectors pays for loading and storing its accumulators once a span.
                 _ if inner > 1 && roles.of[&axis] == Role::Reduced => (budget / inner).max(16),
                 _ => (budget / inner).clamp(1, REREAD),
             };
-            let row = inner == 1 && !free && !contracted;
+            let row = inner == 1 && !free && !contracted && !blocks;
             let whole = if row { WHOLE_ROW } else { span.max(256) };
             let guarded = self.guarded && row && roles.of[&axis] == Role::Reduced;
             wishes.insert(axis, Wish { span, least: span.min(COLUMNS), whole, guarded });

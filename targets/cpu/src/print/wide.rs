@@ -8,7 +8,7 @@ use std::fmt::Write;
 use tilekiln_ir::CompareOp;
 
 use crate::rung::Rung;
-use crate::vector::{Address, Binary, Expr, Function, Lane, Memory, Mode, Reg, Stmt, Type, Unary};
+use crate::vector::{Address, Binary, Expr, Function, Lane, Memory, Mode, Products, Reg, Stmt, Type, Unary};
 
 /// `intrinsics` is one more prelude, whose definitions hide the real intrinsics.
 pub fn print(functions: &[Function], rung: Rung, intrinsics: Option<&str>) -> String {
@@ -20,7 +20,9 @@ pub fn print(functions: &[Function], rung: Rung, intrinsics: Option<&str>) -> St
         printer.block(&function.body);
         let constants: String = printer.constants.iter().map(|&reg| printer.constant(reg)).collect();
         let head = format!("pub unsafe extern \"C\" fn {}(p0: i64, p1: i64, p2: i64, p3: i64) -> u32", function.symbol);
-        let _ = writeln!(source, "#[no_mangle]\n{head} {{\n{constants}{}0\n}}", printer.text);
+        let vnni = function.feature.is_some() && intrinsics.is_none();
+        let feature = if vnni { "#[target_feature(enable = \"avx512vnni\")]" } else { "" };
+        let _ = writeln!(source, "#[no_mangle]{feature}\n{head} {{\n{constants}{}0\n}}", printer.text);
         imports = printer.imports;
     }
     source.extend(imports);
@@ -236,7 +238,11 @@ impl Printer<'_> {
             Expr::Select(..) => format!("if {} {{ {} }} else {{ {} }}", names[0], names[1], names[2]),
             Expr::MulAdd(..) if ty.vector => format!("@_fmadd_ps({list})"),
             Expr::MulAdd(..) => format!("fma_{}({list})", type_name(ty)),
+            Expr::Products(kind, ..) => products(kind, &names[0], &names[1], &names[2]),
             Expr::Load(memory, address, mode) => self.load(ty, memory, address, mode),
+            Expr::Pieces(ref pieces) => {
+                format!("pieces({})", Vec::from_iter(pieces.iter().map(|&piece| self.address(piece))).join(", "))
+            }
             Expr::Gather { .. } => {
                 let step = |sum, pair: &[String]| format!("reach({sum}, {}, {})", pair[0], pair[1]);
                 let offsets = names[2..].chunks(2).fold("NOWHERE".to_owned(), step);
@@ -265,6 +271,10 @@ impl Printer<'_> {
             Binary::Shr => "srav",
             Binary::ShrUnsigned => "srlv",
             Binary::Scale => "scalef",
+            Binary::UnpackLow => "unpacklo",
+            Binary::UnpackHigh => "unpackhi",
+            Binary::AddBytes => return "@_add_epi8".to_owned(),
+            Binary::SubBytes => return "@_sub_epi8".to_owned(),
             _ => "div",
         };
         match (lane, op) {
@@ -273,6 +283,16 @@ impl Printer<'_> {
             (_, Binary::And | Binary::Or | Binary::Xor) => format!("@_{name}_si{}", self.bits),
             _ => format!("@_{name}_epi32"),
         }
+    }
+}
+
+fn products(kind: Products, a: &str, b: &str, sum: &str) -> String {
+    match kind {
+        Products::Mixed => format!("@_dpbusd_epi32({sum}, {a}, {b})"),
+        Products::SmallMixed => {
+            format!("@_add_epi32({sum}, @_madd_epi16(@_maddubs_epi16({a}, {b}), @_set1_epi32(0x10001)))")
+        }
+        _ => format!("@_add_epi32({sum}, @_madd_epi16({a}, {b}))"),
     }
 }
 
@@ -287,6 +307,7 @@ fn unary(op: Unary, from: Type, to: Type, a: &str) -> String {
         (Unary::Ceil, _) => round(10),
         (Unary::Trunc, _) => round(11),
         (Unary::Bitcast, _) => format!("transmute({a})"),
+        (Unary::HighBytes, _) => format!("@_srai_epi16::<8>({a})"),
         (Unary::Sqrt, true) => format!("@_sqrt_ps({a})"),
         (Unary::Sqrt, false) => format!("sqrt_{name}({a})"),
         (Unary::FromHalf, true) => format!("@_cvtph_ps(shorts({a}))"),

@@ -7,11 +7,12 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
+use tilekiln_bundle::Feature;
 use tilekiln_ir::CompareOp;
 
 use super::fold::{Folded, fold};
 use super::prune::prune;
-use super::{Address, Binary, Expr, Function, Label, Lane, Memory, Mode, Reg, RegData, Stmt, Type, Unary};
+use super::{Address, Binary, Expr, Function, Label, Lane, Memory, Mode, Products, Reg, RegData, Stmt, Type, Unary};
 use crate::rung::Rung;
 
 pub struct Builder {
@@ -25,6 +26,8 @@ pub struct Builder {
     /// The depth and the number of the stretch that [`Builder::freeze_memory`] began.
     frozen: (usize, u32),
     numbers: u32,
+    /// The rung's optional feature, once an instruction needs it.
+    feature: Option<Feature>,
 }
 
 struct Scope {
@@ -45,13 +48,14 @@ impl Builder {
             known: HashMap::new(),
             frozen: (0, 0),
             numbers: 0,
+            feature: None,
         }
     }
 
     pub fn finish(mut self, symbol: String) -> Function {
         let mut body = self.close();
         prune(&mut body, &mut EntitySet::new());
-        Function { symbol, body, regs: self.regs }
+        Function { symbol, feature: self.feature, body, regs: self.regs }
     }
 
     pub fn ty(&self, reg: Reg) -> Type {
@@ -107,7 +111,12 @@ impl Builder {
 
     /// A load that may move back as far as the last [`Builder::freeze_memory`]. Its address is always valid.
     pub fn load(&mut self, ty: Type, memory: Memory, address: Address, mode: Mode) -> Reg {
-        self.share(ty, Expr::Load(memory, address, mode), self.frozen)
+        self.read(ty, Expr::Load(memory, address, mode))
+    }
+
+    /// The same for any expression that reads memory.
+    pub fn read(&mut self, ty: Type, expr: Expr) -> Reg {
+        self.share(ty, expr, self.frozen)
     }
 
     fn share(&mut self, ty: Type, expr: Expr, (floor, stretch): (usize, u32)) -> Reg {
@@ -273,6 +282,13 @@ impl Builder {
         }
         let product = self.binary(Binary::Mul, a, b);
         self.binary(Binary::Add, c, product)
+    }
+
+    /// Adds the products of the narrow integers in each lane of the first two operands to the third.
+    pub fn products(&mut self, kind: Products, operands: [Reg; 3]) -> Reg {
+        let [a, b, sum] = operands.map(|reg| self.splat(reg));
+        self.feature = self.feature.or(self.rung.feature.filter(|_| kind == self.rung.products));
+        self.pure(self.ty(sum), Expr::Products(kind, a, b, sum))
     }
 
     /// The sum of a pointer and byte offsets, grouped so that only the last part changes in the innermost loop.

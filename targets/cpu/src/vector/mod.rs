@@ -10,6 +10,7 @@ mod prune;
 
 pub use builder::Builder;
 use cranelift_entity::{PrimaryMap, entity_impl};
+use tilekiln_bundle::Feature;
 use tilekiln_ir::{BinaryOp, CompareOp};
 
 /// A register. Only one that [`Stmt::Assign`] names ever changes.
@@ -68,6 +69,8 @@ impl Type {
 #[derive(Debug)]
 pub struct Function {
     pub symbol: String,
+    /// The optional feature that its instructions may use.
+    pub feature: Option<Feature>,
     pub regs: PrimaryMap<Reg, RegData>,
     pub body: Vec<Stmt>,
 }
@@ -127,7 +130,11 @@ pub enum Expr {
     Select(Reg, Reg, Reg),
     /// Rounded once, even where that takes a library call.
     MulAdd(Reg, Reg, Reg),
+    /// Adds the products of the narrow integers in each lane of two vectors to that lane of a third.
+    Products(Products, Reg, Reg, Reg),
     Load(Memory, Address, Mode),
+    /// A vector of i32s that is 16 bytes from each address.
+    Pieces(Vec<Address>),
     /// On wide rungs: for each lane of `mask`, the 32 bits at `base` plus its place in each vector of u32s times that
     /// vector's i64 stride. The other lanes are zero.
     Gather {
@@ -137,6 +144,19 @@ pub enum Expr {
     },
     /// A function of C's math library, on float scalars.
     Call(&'static str, Vec<Reg>),
+}
+
+/// What the lanes of [`Expr::Products`] hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Products {
+    /// Two i16s each.
+    Shorts,
+    /// Four i8s each.
+    Signed,
+    /// Four u8s, and four i8s.
+    Mixed,
+    /// The same, where the sum of two neighbouring products fits an i16.
+    SmallMixed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -155,6 +175,8 @@ pub enum Unary {
     FromHalf,
     /// On wide rungs: back again, to nearest even.
     ToHalf,
+    /// Shifts each i16 of a vector right by 8.
+    HighBytes,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -185,6 +207,12 @@ pub enum Binary {
     ZipLow,
     /// The same with the upper halves.
     ZipHigh,
+    /// These two do the same within each group of four lanes.
+    UnpackLow,
+    UnpackHigh,
+    /// These two wrap within each byte of a vector.
+    AddBytes,
+    SubBytes,
     /// `a * 2^floor(b)` on f32s, where the rung has it.
     Scale,
 }
@@ -239,7 +267,10 @@ impl Expr {
             Expr::Param(_) | Expr::Iota => Vec::new(),
             Expr::Copy(a) | Expr::Splat(a) | Expr::First(a) | Expr::Unary(_, a) => vec![a],
             Expr::Binary(_, a, b) | Expr::Compare(_, a, b) => vec![a, b],
-            Expr::Select(a, b, c) | Expr::MulAdd(a, b, c) => vec![a, b, c],
+            Expr::Select(a, b, c) | Expr::MulAdd(a, b, c) | Expr::Products(_, a, b, c) => vec![a, b, c],
+            Expr::Pieces(ref pieces) => {
+                pieces.iter().flat_map(|piece| [Some(piece.base), piece.index]).flatten().collect()
+            }
             Expr::Load(_, address, mode) => {
                 let mask = if let Mode::Masked(mask) = mode { Some(mask) } else { None };
                 [Some(address.base), address.index, mask].into_iter().flatten().collect()

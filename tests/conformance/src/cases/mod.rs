@@ -9,6 +9,7 @@ macro_rules! cases {
     (@case $name:ident $case:expr) => { $case };
 }
 
+mod bytes;
 mod combiners;
 mod constants;
 mod control;
@@ -42,6 +43,7 @@ pub fn all() -> Vec<(String, Case)> {
         ("fp8", fp8::CASES),
         ("ranges", ranges::CASES),
         ("printing", printing::CASES),
+        ("bytes", bytes::CASES),
         ("memory", memory::CASES),
         ("control", control::CASES),
     ];

@@ -1,5 +1,6 @@
 //! The kernels of the cases. The build script compiles this module too.
 
+pub mod bytes;
 pub mod combiners;
 pub mod constants;
 pub mod control;

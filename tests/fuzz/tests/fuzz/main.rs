@@ -97,6 +97,17 @@ fn random_pipelines_on_every_lane() {
 }
 
 #[test]
+fn random_dots_of_bytes_on_each_cpu_rung() {
+    let mut seeds = Case::BYTE_DOTS..;
+    for (name, count) in
+        [("x86-64-v2", 40), ("x86-64-v3", 8), ("x86-64-v4", 8), ("x86-64-v4-as-pairs", 4), ("aarch64", 12)]
+    {
+        let cases = seeds.by_ref().take(count).map(|seed| (seed.to_string(), Case::generate(seed)));
+        check(Lane::named(name).unwrap(), cases).inspect(|tally| assert_eq!(tally.refused, 0, "on {name}"));
+    }
+}
+
+#[test]
 fn regressions_stay_fixed_on_every_lane() {
     for lane in Lane::all() {
         let cases = files("regressions").into_iter().map(|(name, text)| (name, text.parse().unwrap()));

@@ -6,7 +6,7 @@ use cranelift_module::{Linkage, Module};
 use tilekiln_ir::CompareOp;
 
 use super::{Printer, Result, type_of};
-use crate::vector::{Binary, Expr, Lane, Reg, Type, Unary};
+use crate::vector::{Binary, Expr, Lane, Memory, Products, Reg, Type, Unary};
 
 impl Printer<'_> {
     fn select(&mut self, ty: Type, condition: Value, a: Value, b: Value) -> Value {
@@ -18,13 +18,15 @@ impl Printer<'_> {
     }
 
     pub(super) fn expr(&mut self, ty: Type, expr: &Expr) -> Result<Value> {
-        if let Expr::Load(memory, address, _) = *expr {
-            return Ok(self.load(ty, memory, address));
+        match *expr {
+            Expr::Load(memory, address, _) => return Ok(self.load(ty, memory, address)),
+            Expr::Pieces(ref pieces) => return Ok(self.load(ty, Memory::Full, pieces[0])),
+            _ => {}
         }
         let args: Vec<Value> = expr.operands().into_iter().map(|reg| self.get(reg)).collect();
         Ok(match *expr {
             Expr::Param(number) => self.b.block_params(self.entry)[usize::from(number)],
-            Expr::Copy(_) | Expr::Load(..) => args[0],
+            Expr::Copy(_) | Expr::Load(..) | Expr::Pieces(_) => args[0],
             Expr::Splat(_) => {
                 let lane = if ty.lane == Lane::Bool { self.b.ins().bmask(types::I32, args[0]) } else { args[0] };
                 self.b.ins().splat(type_of(ty), lane)
@@ -48,6 +50,10 @@ impl Printer<'_> {
             }
             Expr::Select(..) => self.select(ty, args[0], args[1], args[2]),
             Expr::MulAdd(..) => self.b.ins().fma(args[0], args[1], args[2]),
+            Expr::Products(kind, ..) => {
+                let products = self.products(kind, args[0], args[1]);
+                self.b.ins().iadd(products, args[2])
+            }
             Expr::Call(name, _) => {
                 let mut signature = self.module.make_signature();
                 signature.params = vec![AbiParam::new(type_of(ty)); args.len()];
@@ -60,10 +66,38 @@ impl Printer<'_> {
         })
     }
 
+    /// These are the shapes in which Cranelift finds `pmaddwd` and `sdot`.
+    fn products(&mut self, kind: Products, a: Value, b: Value) -> Value {
+        let narrow = if kind == Products::Shorts { types::I16X8 } else { types::I8X16 };
+        let [a, b] = [a, b].map(|operand| self.bitcast(narrow, operand));
+        let widen = |this: &mut Self, value| [this.b.ins().swiden_low(value), this.b.ins().swiden_high(value)];
+        let add_pairs = |this: &mut Self, [low, high]: [Value; 2]| this.b.ins().iadd_pairwise(low, high);
+        let halves = if kind == Products::SmallMixed {
+            let pairs = self.b.ins().x86_pmaddubsw(b, a);
+            widen(self, pairs)
+        } else {
+            let (a, b) = (widen(self, a), widen(self, b));
+            [0, 1].map(|half| {
+                let products = self.b.ins().imul(a[half], b[half]);
+                if kind == Products::Shorts {
+                    return products;
+                }
+                let wide = widen(self, products);
+                add_pairs(self, wide)
+            })
+        };
+        add_pairs(self, halves)
+    }
+
     fn unary(&mut self, op: Unary, from: Type, to: Type, a: Value) -> Value {
         let (ty, signed, grows) = (type_of(to), op == Unary::Convert, to.lane.bytes() > from.lane.bytes());
         if op == Unary::Bitcast {
             return self.bitcast(ty, a);
+        }
+        if op == Unary::HighBytes {
+            let (shorts, amount) = (self.bitcast(types::I16X8, a), self.b.ins().iconst(types::I32, 8));
+            let high = self.b.ins().sshr(shorts, amount);
+            return self.bitcast(ty, high);
         }
         let ins = self.b.ins();
         match (op, from.lane.is_float(), to.lane.is_float()) {
@@ -104,8 +138,13 @@ impl Printer<'_> {
                 let upper = self.shuffle(low, high, std::array::from_fn(|at| (at / 4 * 8 + 4 + at % 4) as u8));
                 return self.bitcast(types::I32X4, upper);
             }
-            (Binary::ZipLow | Binary::ZipHigh, _) => {
-                let half = if op == Binary::ZipHigh { 8 } else { 0 };
+            (Binary::AddBytes | Binary::SubBytes, _) => {
+                let [a, b] = [a, b].map(|operand| self.bitcast(types::I8X16, operand));
+                let bytes = if op == Binary::AddBytes { self.b.ins().iadd(a, b) } else { self.b.ins().isub(a, b) };
+                return self.bitcast(types::I32X4, bytes);
+            }
+            (Binary::ZipLow | Binary::ZipHigh | Binary::UnpackLow | Binary::UnpackHigh, _) => {
+                let half = if matches!(op, Binary::ZipHigh | Binary::UnpackHigh) { 8 } else { 0 };
                 let bytes = std::array::from_fn(|at| (half + at / 8 * 4 + at / 4 % 2 * 16 + at % 4) as u8);
                 let zipped = self.shuffle(a, b, bytes);
                 return self.bitcast(type_of(ty), zipped);

@@ -9,7 +9,7 @@ use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::{self as clif, AbiParam, AtomicRmwOp, Endianness, InstBuilder, MemFlagsData, Value, types};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
-use cranelift_module::{Linkage, Module, default_libcall_names};
+use cranelift_module::{Linkage, Module, ModuleReloc, default_libcall_names};
 use cranelift_object::{ObjectBuilder, ObjectModule};
 use tilekiln_bundle::Arch;
 use tilekiln_ir::BinaryOp;
@@ -27,12 +27,17 @@ pub fn compile(functions: &[Function], arch: Arch, triple: &str) -> Result<Vec<u
     flags.set("probestack_strategy", "inline")?;
     // build.rs runs unoptimised, where this check takes most of the time.
     flags.set("enable_verifier", "false")?;
-    let mut isa = cranelift_codegen::isa::lookup_by_name(triple)?;
-    if arch == Arch::X86V2 {
-        isa.enable("x86-64-v2")?;
-    }
-    let builder = ObjectBuilder::new(isa.finish(settings::Flags::new(flags))?, "tilekiln", default_libcall_names())?;
-    let mut module = ObjectModule::new(builder);
+    let flags = settings::Flags::new(flags);
+    let isa = |extended: bool| -> Result<_> {
+        let mut isa = cranelift_codegen::isa::lookup_by_name(triple)?;
+        if arch == Arch::X86V2 {
+            isa.enable("x86-64-v2")?;
+        } else if extended {
+            isa.enable("has_dotprod")?;
+        }
+        Ok(isa.finish(flags.clone())?)
+    };
+    let mut module = ObjectModule::new(ObjectBuilder::new(isa(false)?, "tilekiln", default_libcall_names())?);
     for function in functions {
         let mut context = module.make_context();
         context.func.signature.params = vec![AbiParam::new(types::I64); 4];
@@ -51,7 +56,12 @@ pub fn compile(functions: &[Function], arch: Arch, triple: &str) -> Result<Vec<u
         printer.finish(0);
         let config = printer.module.target_config();
         printer.b.finalize(config);
-        module.define_function(id, &mut context)?;
+        // A module has one set of features, and a function may have one more.
+        let own = isa(function.feature.is_some())?;
+        let compiled = context.compile(&*own, &mut Default::default()).map_err(|error| error.inner)?;
+        let code = compiled.buffer.clone();
+        let relocs = Vec::from_iter(code.relocs().iter().map(|at| ModuleReloc::from_mach_reloc(at, &context.func, id)));
+        module.define_function_bytes(id, code.alignment.into(), code.data(), &relocs)?;
     }
     Ok(module.finish().emit()?)
 }

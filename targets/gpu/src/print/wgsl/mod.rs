@@ -36,6 +36,7 @@ pub fn validate(source: &str, features: &BTreeSet<Feature>) -> Result<(), String
         Feature::F16 => Capabilities::SHADER_FLOAT16,
         Feature::F64 => Capabilities::FLOAT64 | Capabilities::SHADER_INT64,
         Feature::WideAtomics => Capabilities::SHADER_INT64 | Capabilities::SHADER_INT64_ATOMIC_ALL_OPS,
+        Feature::Vnni | Feature::DotProduct => Capabilities::empty(),
     });
     let module = naga::front::wgsl::parse_str(source).map_err(|error| error.emit_to_string(source))?;
     let checked = Validator::new(ValidationFlags::all(), capabilities.collect()).validate(&module);

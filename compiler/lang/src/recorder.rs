@@ -17,6 +17,7 @@ use crate::dim::{Dim, DimData, DimKey};
 /// The most dimensions of a tensor, and axes of a tile.
 pub const MAX_RANK: usize = 16;
 const MAX_OPERATIONS: usize = 1_000_000;
+const MAX_GRIDS: usize = 4096;
 const MAX_DEPTH: usize = 32;
 
 thread_local! {
@@ -203,6 +204,7 @@ impl Recorder {
     }
 
     pub fn open(&mut self, kind: RegionKind) -> Scope {
+        self.check_size(0);
         if self.regions.len() == MAX_DEPTH {
             self.refuse(
                 format!("loops and branches nest more than {MAX_DEPTH} deep"),
@@ -228,6 +230,7 @@ impl Recorder {
 
     /// Adds a statement to the innermost region. Outside a grid only values are made, which wait until a grid uses them.
     pub fn push(&mut self, stmt: Stmt) {
+        self.check_size(self.regions.last().map_or(0, |region| region.stmts.len()));
         if let Some(region) = self.regions.last_mut() {
             region.stmts.push(stmt);
         }
@@ -248,14 +251,20 @@ impl Recorder {
         if axes.len() > MAX_RANK {
             self.refuse(format!("this tile has {} axes", axes.len()), format!("a tile has at most {MAX_RANK}"));
         }
-        if self.kernel.values.len() >= MAX_OPERATIONS {
-            self.refuse(
-                format!("this kernel has more than {MAX_OPERATIONS} operations"),
-                "`for` over a Rust iterator unrolls; loop over `each(..)` or `tiles(..)` instead",
-            );
-        }
+        self.check_size(self.kernel.values.len());
         self.value_scopes.push(self.scope());
         self.kernel.values.push(ValueData { dtype, axes, op, location: self.at.clone() })
+    }
+
+    /// Ends a capture that could otherwise go on until memory runs out.
+    fn check_size(&self, operations: usize) {
+        let help = "`for` over a Rust iterator unrolls; loop over `each(..)` or `tiles(..)` instead";
+        if operations >= MAX_OPERATIONS {
+            self.refuse(format!("this kernel has more than {MAX_OPERATIONS} operations"), help);
+        }
+        if self.kernel.grids.len() > MAX_GRIDS {
+            self.refuse(format!("this kernel has more than {MAX_GRIDS} grids"), help);
+        }
     }
 
     pub fn constant(&mut self, constant: Const) -> Value {

@@ -22,23 +22,11 @@ impl Lowering<'_> {
             self.position = position;
             position = first + stmt.blocks().iter().map(Storage::steps).sum::<usize>();
             self.b.freeze_memory();
-            match stmt {
-                ir::Stmt::Let(value) => self.define(*value),
-                ir::Stmt::Store { kind, tensor, index, value, .. } => self.store(*kind, *tensor, index, *value),
-                ir::Stmt::For { axis, carried, body } => self.sequence(*axis, carried, body, first),
-                ir::Stmt::If { condition, arms, results } => {
-                    let condition = self.scalar(*condition);
-                    self.branch(
-                        condition,
-                        |this| this.block(&arms[0], first, results),
-                        |this| this.block(&arms[1], first + Storage::steps(&arms[0]), results),
-                    );
-                }
-                ir::Stmt::Assert { condition, message, location } => {
-                    self.assertions.push(format!("{location}: {message}"));
-                    let (condition, status) = (self.scalar(*condition), self.assertions.len() as u32);
-                    self.b.push(Stmt::If(condition, Vec::new(), vec![Stmt::Return(status)]));
-                }
+            if self.in_parts && self.has_loops(stmt) {
+                let part = self.apart(|this| this.statement(stmt, first));
+                self.b.push(Stmt::Part(part));
+            } else {
+                self.statement(stmt, first);
             }
             self.adopt(&stmt.results());
         }
@@ -49,6 +37,36 @@ impl Lowering<'_> {
                     (if kind == ExitKind::Break { open.done } else { open.next }, open.carried.clone());
                 self.hand_over(&block.exit.values, &carried);
                 self.b.push(Stmt::Leave(label));
+            }
+        }
+    }
+
+    /// Whether a statement makes code, and leaves all its results in memory.
+    fn has_loops(&self, stmt: &ir::Stmt) -> bool {
+        match stmt {
+            ir::Stmt::Let(value) => self.plan.buffers.contains_key(value),
+            _ => !matches!(stmt, ir::Stmt::Assert { .. }),
+        }
+    }
+
+    /// `first` is the position of its first inner statement.
+    fn statement(&mut self, stmt: &ir::Stmt, first: usize) {
+        match stmt {
+            ir::Stmt::Let(value) => self.define(*value),
+            ir::Stmt::Store { kind, tensor, index, value, .. } => self.store(*kind, *tensor, index, *value),
+            ir::Stmt::For { axis, carried, body } => self.sequence(*axis, carried, body, first),
+            ir::Stmt::If { condition, arms, results } => {
+                let condition = self.scalar(*condition);
+                self.branch(
+                    condition,
+                    |this| this.block(&arms[0], first, results),
+                    |this| this.block(&arms[1], first + Storage::steps(&arms[0]), results),
+                );
+            }
+            ir::Stmt::Assert { condition, message, location } => {
+                self.assertions.push(format!("{location}: {message}"));
+                let (condition, status) = (self.scalar(*condition), self.assertions.len() as u32);
+                self.b.push(Stmt::If(condition, Vec::new(), vec![Stmt::Return(status)]));
             }
         }
     }
@@ -80,7 +98,7 @@ impl Lowering<'_> {
                 let reg = self.compute(value, &mut Point::default());
                 self.scalars.insert(value, reg);
             }
-            _ if self.plan.storage.riders.values().any(|riders| riders.contains(&value)) => {}
+            _ if self.plan.storage.written.get(&value).is_some_and(|&written| written != self.position) => {}
             _ if self.plan.buffers.contains_key(&value) => self.materialise(value),
             _ => {}
         }

@@ -35,6 +35,10 @@ use crate::vector::{Address, Binary, Builder, Expr, Function, Lane, Memory, Mode
 /// The most scratch that a thread may be asked for.
 const SCRATCH_LIMIT: u64 = 3 << 20;
 
+/// The most statements in a grid that is compiled in one piece. Past that, each loop nest is a [`Stmt::Part`], and
+/// shares no value with another. Otherwise every value would be live across every loop, at a quadratic cost.
+const LARGEST_WHOLE: usize = 200;
+
 /// The function for a grid, and its description for the runtime. Its assertions are appended to `assertions`.
 pub fn lower(
     kernel: &Kernel,
@@ -64,6 +68,7 @@ pub fn lower(
         scalars: HashMap::new(),
         loops: Vec::new(),
         position: 0,
+        in_parts: plan.storage.loops.len() > LARGEST_WHOLE,
         riding: Vec::new(),
         assumed: Vec::new(),
     };
@@ -103,6 +108,7 @@ struct Lowering<'a> {
     loops: Vec<control::OpenLoop>,
     /// The position of the open statement, as [`plan::Storage`] counts them.
     position: usize,
+    in_parts: bool,
     /// The stored tiles that the open nest computes as it goes.
     riding: Vec<Value>,
     /// The strides that the open main loop takes to be 1. Unless all are, the last loop does all the work.

@@ -3,7 +3,7 @@
 //! The lanes' axis gets two loops. The main one takes several whole vectors at a time, and assumes unit strides. The
 //! last one takes one vector at a time, with a mask and any strides. So no guard is needed for any view.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use tilekiln_ir::{Axes, Axis, CompareOp, Op, Value};
 
@@ -158,10 +158,10 @@ impl<'a> Lowering<'a> {
     /// How to sweep a nest that evaluates `operands`, or computes them if `fresh`.
     pub(super) fn sweep_for(&self, operands: &[Value], lanes: Option<Axis>, fresh: bool) -> Sweep {
         let mut inline: Vec<Value> = operands.iter().copied().filter(|&v| fresh || self.is_inline(v)).collect();
-        let mut next = 0;
+        let (mut next, mut seen) = (0, BTreeSet::from_iter(inline.clone()));
         while let Some(&value) = inline.get(next) {
             for operand in self.kernel.values[value].op.operands() {
-                if self.is_inline(operand) && !inline.contains(&operand) {
+                if self.is_inline(operand) && seen.insert(operand) {
                     inline.push(operand);
                 }
             }

@@ -1,7 +1,7 @@
 //! Stores, scatters and atomics.
 
 use tilekiln_bundle::Word;
-use tilekiln_ir::{self as ir, Access, BinaryOp, CompareOp, Coord, DType, Op, StoreKind, TensorId, Value};
+use tilekiln_ir::{Access, BinaryOp, CompareOp, Coord, DType, StoreKind, TensorId, Value};
 
 use super::nest::{Ending, Point, Sweep};
 use super::{Lowering, arithmetic, lane_of};
@@ -39,11 +39,10 @@ impl Lowering<'_> {
     /// Whether the main loop's stores bypass the cache: the runtime asks for it, and the row is aligned.
     fn streams(&mut self, tensor: TensorId, index: &[Coord], point: &Point) -> Reg {
         let data = &self.kernel.interface.tensors[tensor];
-        let loads = |stmt: &ir::Stmt| matches!(stmt, ir::Stmt::Let(v) if matches!(self.kernel.values[*v].op, Op::Load { tensor: t, .. } if t == tensor));
         let possible = self.b.rung.wide
             && data.access == Access::Write
             && data.dtype.bytes() == 4
-            && !self.grid.body.walk().into_iter().any(loads);
+            && !self.plan.storage.loaded.contains(&tensor);
         let never = self.b.truth(false);
         let Some(lanes) = point.lanes.filter(|lanes| possible && lanes.left.is_none()) else { return never };
         let zero = self.b.int(0);

@@ -16,6 +16,9 @@ use crate::vector::Products;
 /// Scratch starts with one vector for lanes that are computed singly. Here comes a square of vectors for transposing.
 pub const STAGE: u64 = 64;
 
+/// How many of the latest buffers a tile may take over.
+const LOOK_BACK: usize = 64;
+
 /// Where a tile lies in scratch. All figures are bytes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Buffer {
@@ -121,7 +124,7 @@ impl Placer<'_> {
         }
         let within = |value| self.storage.written.get(&value).map(|&position| self.storage.loops[position]);
         let earlier = |old| self.storage.written.get(&old) < self.storage.written.get(&value);
-        let mut placed = self.buffers.keys().copied().rev();
+        let mut placed = self.buffers.iter().rev().take(LOOK_BACK).map(|(&old, _)| old);
         match placed.find(|&old| within(old) == within(value) && earlier(old) && self.can_replace(old, value)) {
             Some(old) => {
                 self.spoken_for.insert(old);

@@ -7,6 +7,8 @@
 //! Naming the next axis settles every operation that has it. The choice is the axis that costs those operations the
 //! least over their own best. That depends on the data flow alone, and not on how the kernel was spelled.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use tilekiln_ir::{Axes, Axis, Block, Coord, Grid, Kernel, Op, Stmt};
 use tilekiln_passes::{Roles, length_bound};
 
@@ -15,8 +17,8 @@ use super::cost::{TYPICAL_LENGTH, cycles, domain};
 use super::spread;
 use crate::rung::Rung;
 
-/// A grid's axes, the best for lanes first.
-pub struct Order(Vec<Axis>);
+/// The rank of each of a grid's axes. The best for lanes has the least.
+pub struct Order(BTreeMap<Axis, usize>);
 
 /// What one operation costs with its lanes on each of its axes.
 type Costs = Vec<(Axis, f64)>;
@@ -32,37 +34,45 @@ impl Order {
     pub fn choose(kernel: &Kernel, grid: &Grid, rung: Rung) -> Order {
         let mut model = Model { kernel, lanes: rung.lanes.into(), operations: Vec::new(), unrolled: Axes::new() };
         model.block(&grid.body, &grid.axes);
-        let mut open = model.operations;
-        let mut rest: Vec<Axis> = Roles::of(kernel, grid).of.into_keys().collect();
-        rest.retain(|axis| !model.unrolled.contains(axis));
-        open.iter_mut().for_each(|costs| costs.retain(|(axis, _)| !model.unrolled.contains(axis)));
+        // For each axis, what it costs each unsettled operation over that operation's best.
+        let mut open: BTreeMap<Axis, BTreeMap<usize, f64>> = BTreeMap::new();
+        for (number, costs) in model.operations.iter_mut().enumerate() {
+            costs.retain(|(axis, _)| !model.unrolled.contains(axis));
+            let least = costs.iter().map(|entry| entry.1).fold(f64::INFINITY, f64::min);
+            costs.iter().for_each(|&(axis, cost)| _ = open.entry(axis).or_default().insert(number, cost - least));
+        }
+        // No regret is negative, so the bits of their sums sort as the sums do.
+        let regret = |open: &BTreeMap<Axis, BTreeMap<usize, f64>>, axis: Axis| {
+            (open.get(&axis).map_or(0.0, |regrets| regrets.values().sum::<f64>()).abs().to_bits(), axis)
+        };
+        let axes = Roles::of(kernel, grid).of.into_keys().filter(|axis| !model.unrolled.contains(axis));
+        let mut rest: BTreeSet<(u64, Axis)> = axes.map(|axis| regret(&open, axis)).collect();
         let mut order = Vec::new();
-        while let Some(best) = rest.iter().copied().min_by(|&a, &b| regret(&open, a).total_cmp(&regret(&open, b))) {
-            open.retain(|costs| costs.iter().all(|&(axis, _)| axis != best));
-            rest.retain(|&axis| axis != best);
+        while let Some((_, best)) = rest.pop_first() {
+            let settled: Vec<usize> = open.remove(&best).unwrap_or_default().into_keys().collect();
+            let touched: Axes =
+                settled.iter().flat_map(|&number| &model.operations[number]).map(|cost| cost.0).collect();
+            for axis in touched.into_iter().filter(|&axis| axis != best) {
+                rest.remove(&regret(&open, axis));
+                open.entry(axis).and_modify(|regrets| settled.iter().for_each(|number| _ = regrets.remove(number)));
+                rest.insert(regret(&open, axis));
+            }
             order.push(best);
         }
-        order.extend(model.unrolled);
-        Order(order)
+        Order(order.into_iter().chain(model.unrolled).zip(0..).collect())
     }
 
     /// `axes` with the best for lanes first.
     pub fn sorted(&self, axes: &Axes) -> Vec<Axis> {
-        self.0.iter().copied().filter(|axis| axes.contains(axis)).collect()
+        let mut sorted: Vec<Axis> = axes.iter().copied().filter(|axis| self.0.contains_key(axis)).collect();
+        sorted.sort_by_key(|axis| self.0[axis]);
+        sorted
     }
 
     /// The one of `axes` that takes the lanes.
     pub fn top(&self, axes: &Axes) -> Option<Axis> {
-        self.0.iter().copied().find(|axis| axes.contains(axis))
+        self.sorted(axes).first().copied()
     }
-}
-
-fn regret(open: &[Costs], axis: Axis) -> f64 {
-    let of = |costs: &Costs| {
-        let cost = costs.iter().find(|entry| entry.0 == axis)?.1;
-        Some(cost - costs.iter().map(|entry| entry.1).fold(f64::INFINITY, f64::min))
-    };
-    open.iter().filter_map(of).sum()
 }
 
 struct Model<'a> {

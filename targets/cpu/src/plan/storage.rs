@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tilekiln_ir::{Axes, Axis, Block, Coord, DType, Grid, Kernel, Op, Stmt, StoreKind, Value};
+use tilekiln_ir::{Axes, Axis, Block, Coord, DType, Grid, Kernel, Op, Stmt, StoreKind, TensorId, Value};
 use tilekiln_passes::Roles;
 
 use super::cost::{cycles, domain};
@@ -17,6 +17,8 @@ use crate::rung::Rung;
 const COSTLY: u32 = 5;
 /// The longest chain of inline tiles, which bounds the lowering's recursion.
 const LONGEST_CHAIN: u32 = 96;
+/// The most loads that an inline tile is computed from, which bounds the length of a loop's code.
+const MOST_LOADS: usize = 32;
 
 /// The storage of a grid's tiles. A *position* counts statements and ends of blocks in program order.
 #[derive(Default)]
@@ -33,6 +35,8 @@ pub struct Storage {
     pub written: BTreeMap<Value, usize>,
     /// For each tile: the positions of the roots that read it.
     pub readers: BTreeMap<Value, BTreeSet<usize>>,
+    /// The tensors that the grid loads from.
+    pub loaded: BTreeSet<TensorId>,
     /// For each position: the position of the innermost loop around it.
     pub loops: Vec<Option<usize>>,
 }
@@ -48,6 +52,8 @@ struct Decider<'a> {
     order: &'a Order,
     rung: Rung,
     steps: Vec<Step<'a>>,
+    /// The tensor and the position of each store.
+    stores: BTreeSet<(TensorId, usize)>,
     /// The tiles that some use needs stored.
     needed: BTreeSet<Value>,
     /// The tiles that some use reads as words, and those that some use reads an element to a lane.
@@ -60,8 +66,8 @@ struct Decider<'a> {
 
 impl Storage {
     pub fn decide(kernel: &Kernel, grid: &Grid, order: &Order, rung: Rung) -> Storage {
-        let (steps, needed, as_words, as_elements, costs, storage) = Default::default();
-        let mut decider = Decider { kernel, order, rung, steps, needed, as_words, as_elements, costs, storage };
+        let (steps, stores, needed, as_words, as_elements, costs, storage) = Default::default();
+        let mut decider = Decider { kernel, order, rung, steps, stores, needed, as_words, as_elements, costs, storage };
         decider.list(&grid.body, None);
         decider.measure();
         (0..decider.steps.len()).rev().for_each(|position| decider.visit(position));
@@ -103,6 +109,9 @@ impl<'a> Decider<'a> {
     fn list(&mut self, block: &'a Block, within: Option<usize>) {
         for stmt in block.stmts.iter().map(Some).chain([None]) {
             let inner = if let Some(Stmt::For { .. }) = stmt { Some(self.steps.len()) } else { within };
+            if let Some(Stmt::Store { tensor, .. }) = stmt {
+                self.stores.insert((*tensor, self.steps.len()));
+            }
             self.steps.push(Step { stmt, block });
             self.storage.loops.push(within);
             stmt.iter().flat_map(|stmt| stmt.blocks()).for_each(|block| self.list(block, inner));
@@ -118,10 +127,13 @@ impl<'a> Decider<'a> {
     }
 
     fn measure(&mut self) {
-        let mut chains = BTreeMap::new();
+        let (mut chains, mut loads) = (BTreeMap::new(), BTreeMap::<Value, BTreeSet<Value>>::new());
         for step in &self.steps {
             let Some(&Stmt::Let(value)) = step.stmt else { continue };
             let op = &self.kernel.values[value].op;
+            if let Op::Load { tensor, .. } = op {
+                self.storage.loaded.insert(*tensor);
+            }
             self.storage
                 .byte_dots
                 .extend(ByteDot::of(self.kernel, self.order, self.rung, value).map(|dot| (value, dot)));
@@ -130,7 +142,9 @@ impl<'a> Decider<'a> {
             }
             let operands: BTreeSet<Value> = op.operands().into_iter().collect();
             let chain = 1 + operands.iter().filter_map(|operand| chains.get(operand)).max().unwrap_or(&0);
-            if chain > LONGEST_CHAIN {
+            let sources = operands.iter().filter_map(|operand| loads.get(operand)).flatten().copied();
+            let sources: BTreeSet<Value> = sources.chain(matches!(op, Op::Load { .. }).then_some(value)).collect();
+            if chain > LONGEST_CHAIN || sources.len() > MOST_LOADS {
                 self.needed.insert(value);
                 continue;
             }
@@ -138,6 +152,7 @@ impl<'a> Decider<'a> {
             let own = if self.storage.is_inline_dot(value) { COSTLY } else { cycles(self.kernel, value) };
             self.costs.insert(value, (own + inherited).min(1 << 20));
             chains.insert(value, chain);
+            loads.insert(value, sources);
         }
     }
 
@@ -235,8 +250,8 @@ impl<'a> Decider<'a> {
         };
         let in_loop = roots.iter().any(|&root| self.storage.loops[root] != self.storage.loops[position]);
         let end = if in_loop { self.steps.len() - 1 } else { last };
-        (position..=end).any(|at| match self.steps[at].stmt {
-            Some(Stmt::Store { tensor: target, index: stored, kind, .. }) if target == tensor => {
+        self.stores.range((*tensor, position)..=(*tensor, end)).any(|&(_, at)| match self.steps[at].stmt {
+            Some(Stmt::Store { index: stored, kind, .. }) => {
                 in_loop || at != last || stored != index || *kind != StoreKind::Plain
             }
             _ => false,

@@ -1,6 +1,6 @@
 //! The CPU's tile sizes. They are capacities: a launch shortens a grid's spans until every thread has work.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tilekiln_ir::{Axes, Axis, AxisKind, Grid, Kernel, Op, Stmt};
 use tilekiln_passes::{Role, Roles, Table, Wish, length_bound};
@@ -72,15 +72,18 @@ impl Table for CpuTable {
         let dots = DotAxes::of(kernel, grid, &order);
         let memory = &roles.loaded_along | &roles.stored_along;
         let tiled: Axes = roles.of.keys().copied().filter(|&axis| kernel.axes[axis].kind != AxisKind::Each).collect();
-        let shapes: Vec<Axes> = grid.body.walk().into_iter().map(|stmt| domain(kernel, stmt)).collect();
+        let mut shapes = BTreeMap::<Axis, BTreeSet<Axes>>::new();
+        for shape in grid.body.walk().into_iter().map(|stmt| domain(kernel, stmt)) {
+            shape.iter().for_each(|&axis| _ = shapes.entry(axis).or_default().insert(shape.clone()));
+        }
         let budget = if roles.of.values().any(|&role| role != Role::Pointwise) { REREAD } else { STREAMED };
         let mut wishes = BTreeMap::new();
         let mut granted = BTreeMap::<Axis, u32>::new();
         for axis in order.sorted(&tiled) {
-            let beside = || shapes.iter().filter(|shape| shape.contains(&axis));
+            let beside = || shapes.get(&axis).into_iter().flatten();
             let inner = beside().map(|shape| shape.iter().filter_map(|a| granted.get(a)).copied());
             let inner = inner.map(|lengths| lengths.fold(1, u32::saturating_mul)).max().unwrap_or(1);
-            let crossed = memory.contains(&axis) && beside().any(|shape| (shape & &memory).len() > 1);
+            let crossed = memory.contains(&axis) && beside().any(|shape| shape.intersection(&memory).count() > 1);
             let (free, contracted) = (dots.free.contains(&axis), dots.contracted.contains(&axis));
             let (rows, blocks) = (self.rung.block.0, inner == 1 && dots.blocks.contains(&axis));
             let span = match (free, contracted) {

@@ -3,29 +3,27 @@
 //! In the templates, `@` stands for the intrinsics' prefix. What differs by more than that is in the `.rs.in` files.
 
 use std::collections::BTreeSet;
-use std::fmt::Write;
 
 use tilekiln_ir::CompareOp;
 
 use crate::rung::Rung;
-use crate::vector::{Address, Binary, Expr, Function, Lane, Memory, Mode, Products, Reg, Stmt, Type, Unary};
+use crate::vector::{Address, Binary, Expr, Function, Lane, Memory, Mode, Products, Reg, Stmt, Type, Unary, inputs};
 
 /// `intrinsics` is one more prelude, whose definitions hide the real intrinsics.
 pub fn print(functions: &[Function], rung: Rung, intrinsics: Option<&str>) -> String {
     let bits = rung.lanes * 32;
     let own = if bits == 512 { include_str!("x86_64_v4.rs.in") } else { include_str!("x86_64_v3.rs.in") };
-    let (mut source, mut imports) = (String::new(), BTreeSet::new());
+    let mut items = BTreeSet::new();
     for function in functions {
-        let mut printer = Printer { function, bits, text: String::new(), constants: BTreeSet::new(), imports };
-        printer.block(&function.body);
-        let constants: String = printer.constants.iter().map(|&reg| printer.constant(reg)).collect();
-        let head = format!("pub unsafe extern \"C\" fn {}(p0: i64, p1: i64, p2: i64, p3: i64) -> u32", function.symbol);
         let vnni = function.feature.is_some() && intrinsics.is_none();
-        let feature = if vnni { "#[target_feature(enable = \"avx512vnni\")]" } else { "" };
-        let _ = writeln!(source, "#[no_mangle]{feature}\n{head} {{\n{constants}{}0\n}}", printer.text);
-        imports = printer.imports;
+        let attribute = if vnni { "#[target_feature(enable = \"avx512vnni\")]" } else { "" };
+        let mut printer =
+            Printer { function, bits, attribute, parts: 0, text: String::new(), constants: BTreeSet::new(), items };
+        let head = format!("pub unsafe extern \"C\" fn {}(p0: i64, p1: i64, p2: i64, p3: i64)", function.symbol);
+        printer.function(&format!("#[no_mangle] {head}"), &function.body);
+        items = printer.items;
     }
-    source.extend(imports);
+    let source: String = items.into_iter().collect();
     let spell = |text: &str| text.replace('@', &format!("_mm{bits}"));
     with_helpers(spell(&source), &spell(&[include_str!("x86_64.rs.in"), own, intrinsics.unwrap_or_default()].concat()))
 }
@@ -55,10 +53,14 @@ fn with_helpers(mut source: String, preludes: &str) -> String {
 struct Printer<'a> {
     function: &'a Function,
     bits: u32,
+    /// What stands before each of its functions.
+    attribute: &'static str,
+    parts: u32,
     text: String,
     /// The constants that have been named, which are defined at the top of the function.
     constants: BTreeSet<Reg>,
-    imports: BTreeSet<String>,
+    /// The finished functions, and the declarations of imports.
+    items: BTreeSet<String>,
 }
 
 fn type_name(ty: Type) -> &'static str {
@@ -138,6 +140,26 @@ impl Printer<'_> {
         self.text.push('\n');
     }
 
+    /// Adds a function that returns a status.
+    fn function(&mut self, head: &str, body: &[Stmt]) {
+        let outer = (std::mem::take(&mut self.text), std::mem::take(&mut self.constants));
+        self.block(body);
+        let constants: String = self.constants.iter().map(|&reg| self.constant(reg)).collect();
+        self.items.insert(format!("{}{head} -> u32 {{\n{constants}{}0\n}}\n", self.attribute, self.text));
+        (self.text, self.constants) = outer;
+    }
+
+    /// The time that rustc takes over a function grows faster than its length, so a part is printed apart.
+    fn part(&mut self, body: &[Stmt]) {
+        let Some(inputs) = inputs(self.function, body) else { return self.block(body) };
+        self.parts += 1;
+        let name = format!("{}_part_{}", self.function.symbol, self.parts);
+        let params = Vec::from_iter(inputs.iter().map(|&reg| format!("{reg}: {}", type_name(self.ty(reg))))).join(", ");
+        self.function(&format!("#[inline(never)] unsafe fn {name}({params})"), body);
+        let arguments = Vec::from_iter(inputs.iter().map(Reg::to_string)).join(", ");
+        self.line(format!("let status = {name}({arguments});\nif status != 0 {{ return status; }}"));
+    }
+
     fn block(&mut self, stmts: &[Stmt]) {
         stmts.iter().for_each(|stmt| self.stmt(stmt));
     }
@@ -182,6 +204,7 @@ impl Printer<'_> {
                 self.nested(format!("'b{label}:"), body);
                 "}".to_owned()
             }
+            Stmt::Part(ref body) => return self.part(body),
             Stmt::Leave(label) => format!("break 'b{label};"),
             Stmt::Return(status) => format!("return {status};"),
         };
@@ -250,7 +273,7 @@ impl Printer<'_> {
             }
             Expr::Call(name, ref args) => {
                 let (ty, params) = (type_name(ty), vec![format!("_: {}", type_name(ty)); args.len()].join(", "));
-                self.imports.insert(format!("extern \"C\" {{ fn {name}({params}) -> {ty}; }}\n"));
+                self.items.insert(format!("extern \"C\" {{ fn {name}({params}) -> {ty}; }}\n"));
                 format!("{name}({list})")
             }
         }

@@ -6,10 +6,12 @@
 
 mod builder;
 mod fold;
+mod parts;
 mod prune;
 
 pub use builder::Builder;
 use cranelift_entity::{PrimaryMap, entity_impl};
+pub use parts::inputs;
 use tilekiln_bundle::Feature;
 use tilekiln_ir::{BinaryOp, CompareOp};
 
@@ -244,6 +246,8 @@ pub enum Stmt {
         body: Vec<Stmt>,
     },
     Block(Label, Vec<Stmt>),
+    /// Statements that a printer may compile as a function of their own, where that saves its compiler time.
+    Part(Vec<Stmt>),
     /// Goes to the end of an enclosing block.
     Leave(Label),
     Return(u32),
@@ -258,6 +262,23 @@ impl Address {
 impl Binary {
     pub fn is_shift(self) -> bool {
         matches!(self, Binary::Shl | Binary::Shr | Binary::ShrUnsigned)
+    }
+}
+
+impl Stmt {
+    /// The registers that the statement itself reads or assigns to.
+    pub fn operands(&self) -> Vec<Reg> {
+        match *self {
+            Stmt::Let(_, ref expr) => expr.operands(),
+            Stmt::Assign(a, b) | Stmt::Atomic(_, a, b) | Stmt::Loop { start: a, end: b, .. } => vec![a, b],
+            Stmt::Store(memory, address, mode, value) => {
+                [Expr::Load(memory, address, mode).operands(), vec![value]].concat()
+            }
+            Stmt::CompareExchange { address, old, new, .. } => vec![address, old, new],
+            Stmt::Prefetch(address) => [address.base].into_iter().chain(address.index).collect(),
+            Stmt::If(condition, ..) => vec![condition],
+            Stmt::Block(..) | Stmt::Part(_) | Stmt::Fence | Stmt::Leave(_) | Stmt::Return(_) => Vec::new(),
+        }
     }
 }
 

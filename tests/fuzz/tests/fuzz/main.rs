@@ -1,5 +1,6 @@
 //! The quick run of the fuzzer, its fixtures, and the checks of the CPU's objects.
 
+mod limits;
 mod objects;
 mod tint;
 

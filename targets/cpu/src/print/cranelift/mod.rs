@@ -106,7 +106,7 @@ impl Printer<'_> {
                     self.variables.insert(*reg, variable);
                 }
                 Stmt::If(_, then, otherwise) => [then, otherwise].into_iter().for_each(|arm| self.find_variables(arm)),
-                Stmt::Loop { body, .. } | Stmt::Block(_, body) => self.find_variables(body),
+                Stmt::Loop { body, .. } | Stmt::Block(_, body) | Stmt::Part(body) => self.find_variables(body),
                 _ => {}
             }
         }
@@ -232,6 +232,7 @@ impl Printer<'_> {
                 self.arm(body, after)?;
                 self.enter(after);
             }
+            Stmt::Part(ref body) => self.block(body)?,
             Stmt::Leave(_) | Stmt::Return(_) => {
                 match *stmt {
                     Stmt::Leave(label) => drop(self.b.ins().jump(self.labels[&label], &[])),

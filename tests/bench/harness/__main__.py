@@ -63,7 +63,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     args = parse_arguments()
     # Every build ends before the first timing begins.
-    if tilekiln.NAME in args.peers and set(args.sections) - {"rebuild", "ptx"}:
+    if tilekiln.NAME in args.peers and set(args.sections) - {"rebuild", "scaling", "ptx"}:
         tilekiln.binary("release")
     if "debug" in args.sections:
         tilekiln.binary("dev")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from harness.peers import tilekiln
 from harness.peers.variants import threads
 from harness.rebuild import EDITS, Scratch
+from harness.scaling import ratios
 from harness.workloads import WORKLOADS
 
 
@@ -57,4 +58,8 @@ def rebuild(names: list[str], rounds: int) -> list[Cost]:
     return [Cost(f"rebuild after editing {kernel}", seconds, "s", 3) for kernel, seconds in best.items()]
 
 
-COSTS = {"launch": launch, "fusion": fusion, "memory": memory, "rebuild": rebuild}
+def scaling(_names: list[str], _rounds: int) -> list[Cost]:
+    return [Cost(what, ratio, "times as long", 15) for what, ratio in ratios(Scratch()).items()]
+
+
+COSTS = {"launch": launch, "fusion": fusion, "memory": memory, "rebuild": rebuild, "scaling": scaling}

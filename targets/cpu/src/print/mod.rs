@@ -2,4 +2,5 @@
 
 pub mod cranelift;
 pub mod rustc;
+mod spelling;
 pub mod wide;

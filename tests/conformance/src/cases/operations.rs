@@ -152,10 +152,12 @@ fn doubles(run: &Run) -> Outcome {
     let length = operands.len() / 3;
     let (x, mut y) = (run.array([3, length], &operands)?, run.output::<f64>([18, length])?);
     kernels::doubles(&x.view(), &mut y.view_mut())?;
-    y.expect_exactly(|[row, n]| {
+    let exact = |[row, n]: [usize; 2]| -> f64 {
         let [a, b, c] = [0, 1, 2].map(|row| x.get([row, n]));
         exact!(a, b, c, |value: f64| value)[row]
-    })
+    };
+    // WGSL may drop a zero's sign, as lavapipe's `trunc` does with subgroups of 16.
+    if run.is_wgsl() { y.expect(|at| run.exact(exact(at))) } else { y.expect_exactly(exact) }
 }
 
 fn functions(run: &Run) -> Outcome {

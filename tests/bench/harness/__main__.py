@@ -17,11 +17,12 @@ from harness.peers.libraries import LIBRARIES
 from harness.peers.variants import threads
 from harness.report import Report, print_report
 from harness.rounds import race
-from harness.workloads import WORKLOADS
+from harness.workloads import HEADLINE, SWEEPS, WORKLOADS
 
 PEERS = [tilekiln.NAME, *LIBRARIES]
 RACED = ["speed", "spellings", "rungs", "debug"]
-SECTIONS = [*RACED, *COSTS, "ptx"]
+SECTIONS = [*RACED, "cliffs", *COSTS, "ptx"]
+SWEEP_PEERS = [tilekiln.NAME, "numpy", "onnxruntime"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -47,8 +48,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--rounds must be at least 1")
     if not 0 <= args.seconds < math.inf:
         parser.error("--seconds must be finite, and not negative")
-    aimed = [name for name, work in WORKLOADS.items() if work.aim]
-    args.workloads = [name for name in WORKLOADS if name in args.only] or aimed
+    args.workloads = [name for name in WORKLOADS if name in args.only] or HEADLINE
     args.peers = [peer for peer in PEERS if peer in args.only] or PEERS
     args.sections = [section for section in SECTIONS if section in args.only]
     if tilekiln.NAME in args.peers:
@@ -77,6 +77,8 @@ def main() -> int:
         try:
             if section in COSTS:
                 report.costs += COSTS[section](args.workloads, args.rounds)
+            elif section == "cliffs":
+                report.cliffs = race(list(SWEEPS), SWEEP_PEERS, ["speed"], args.rounds, args.seconds / 2)
             elif section == "ptx":
                 report.ptx = ptx.figures()
         except tilekiln.BenchError as error:

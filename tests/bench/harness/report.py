@@ -1,12 +1,14 @@
 """The report, and its form as tables."""
 
 import math
+import statistics
 from dataclasses import dataclass, field
 
 from harness.costs import Cost
 from harness.peers.tilekiln import CRANELIFT_RUNG, NAME, ONE_CORE, RUNGS
 from harness.results import Result
 from harness.rounds import Race, Standing, is_ours
+from harness.workloads import HEADLINE, HEADLINE_AIM
 
 CRANELIFT_AIM = 30  # GFLOP/s a core, on matmul
 NOISY_CORES = 0.1
@@ -16,13 +18,15 @@ NOISY_CORES = 0.1
 class Report:
     threads: int
     race: Race | None = None
+    cliffs: Race | None = None
     costs: list[Cost] = field(default_factory=list)
     ptx: str = ""
     errors: list[str] = field(default_factory=list)
 
     def failed(self) -> bool:
         """Whether something broke, or one of our results was wrong. A missed aim is no failure: timings vary."""
-        rows = [r for standing in self.race.workloads.values() for r in standing.results] if self.race else []
+        races = filter(None, [self.race, self.cliffs])
+        rows = [r for race in races for standing in race.workloads.values() for r in standing.results]
         return bool(self.errors) or any(r.status == "failed" or (r.status == "inexact" and is_ours(r)) for r in rows)
 
 
@@ -37,6 +41,8 @@ def print_report(report: Report) -> None:
             print_standing(name, standing)
         print_summary(race)
         print_cranelift(race)
+    if report.cliffs:
+        print_summary(report.cliffs)
     if report.costs:
         print()
     for cost in report.costs:
@@ -71,15 +77,15 @@ def remark(result: Result, standing: Standing) -> str:
     if ratio is None:
         return ""
     # A rung is forced, so the aim is not its aim; every spelling and the debug build are held to it.
-    aimless = standing.aim is None or result.peer.partition("/")[2] in (*RUNGS, ONE_CORE)
-    return f"{ratio:>8.2f}" + ("" if aimless else f"  {verdict(ratio >= (standing.aim or 0))}")
+    aimless = result.peer.partition("/")[2] in (*RUNGS, ONE_CORE)
+    return f"{ratio:>8.2f}" + ("" if aimless else f"  {verdict(ratio >= standing.aim)}")
 
 
 def print_summary(race: Race) -> None:
     lines = []
     for name, standing in race.workloads.items():
         ours, theirs = standing.result(NAME), standing.result(standing.fastest)
-        if not (ours and theirs and standing.aim):
+        if not (ours and theirs):
             continue
         peer = f"  {theirs.peer:<28}{theirs.best_ms:>9.3f}"
         if ratio := standing.ratios.get(NAME):
@@ -87,6 +93,10 @@ def print_summary(race: Race) -> None:
             lines.append(f"{name:<18}{ours.best_ms:>12.3f}{peer}{outcome}")
         else:
             lines.append(f"{name:<18}{ours.status:>12}{peer}")
+    ratios = [race.workloads[name].ratios.get(NAME, 0) for name in HEADLINE if name in race.workloads]
+    if len(ratios) == len(HEADLINE) and all(ratios):
+        mean = statistics.geometric_mean(ratios)
+        lines.append(f"{'geometric mean':<69}{mean:>8.2f}{HEADLINE_AIM:>7.2f}  {verdict(mean >= HEADLINE_AIM)}")
     if lines:
         print(f"\n{'best times':<18}{'tilekiln ms':>12}  {'fastest peer':<28}{'ms':>9}{'ratio':>8}{'aim':>7}")
         print(*lines, sep="\n")

@@ -23,7 +23,7 @@ class Standing:
     flops: float
     bytes: int
     tolerance: float
-    aim: float | None
+    aim: float
     fastest: str | None  # of the libraries that were right
     ratios: dict[str, float]  # its best time over that of each of our variants that was right
     results: list[Result]

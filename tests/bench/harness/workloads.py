@@ -16,6 +16,8 @@ EPS = 1e-5
 GELU_A = math.sqrt(2 / math.pi)
 GELU_B = 0.044715
 Q4_BLOCK = np.dtype([("d", "<f2"), ("qs", "u1", 16)])  # ggml's block_q4_0
+ROW_COUNTS = (1, 2, 3, 4, 8, 9, 16, 17, 32, 64, 256, 4096)
+ROW_LENGTHS = (8, 16, 17, 32, 64, 256, 4096, 1 << 14, 1 << 16, 1 << 20)
 
 
 @dataclass(frozen=True)
@@ -24,26 +26,35 @@ class Workload:
     shapes: tuple[tuple[int, ...], ...]
     flops: float = 0  # if 0, the rate is bytes of inputs plus output per second
     tolerance: float = 1e-4
-    aim: float | None = None  # the fastest peer's time over ours; without one, the workload runs only when named
+    aim: float = 1.0  # the fastest peer's time over ours
 
 
 WORKLOADS = {
-    "softmax": Workload("softmax", ((4096, 1024),), aim=0.95),
-    "bias_gelu": Workload("bias_gelu", ((4096, 4096), (4096,)), aim=1.0),
-    "matmul_256": Workload("matmul", ((256, 256),) * 2, 2 * 256**3, aim=0.95),
-    "matmul_1024": Workload("matmul", ((1024, 1024),) * 2, 2 * 1024**3, aim=0.95),
-    "matmul_ragged": Workload("matmul", ((1000, 777), (777, 1023)), 2 * 1000 * 777 * 1023, aim=0.95),
-    "linear_gelu": Workload("linear_gelu", ((512, 768), (768, 3072), (3072,)), 2 * 512 * 768 * 3072, aim=1.0),
+    "softmax": Workload("softmax", ((4096, 1024),)),
+    "bias_gelu": Workload("bias_gelu", ((4096, 4096), (4096,)), aim=1.1),
+    "matmul_256": Workload("matmul", ((256, 256),) * 2, 2 * 256**3),
+    "matmul_1024": Workload("matmul", ((1024, 1024),) * 2, 2 * 1024**3),
+    "matmul_ragged": Workload("matmul", ((1000, 777), (777, 1023)), 2 * 1000 * 777 * 1023),
+    "linear_gelu": Workload("linear_gelu", ((512, 768), (768, 3072), (3072,)), 2 * 512 * 768 * 3072),
     # Only the unmasked half of the two products counts as useful work.
-    "attention_causal": Workload("attention", ((12, 1024, 64),) * 3, 2 * 12 * 1024 * 1025 * 64, aim=1.15),
-    "add_16m": Workload("add", ((1 << 24,), (1 << 24,))),
-    "rms_norm": Workload("rms_norm", ((4096, 4096), (4096,))),
+    "attention_causal": Workload("attention", ((12, 1024, 64),) * 3, 2 * 12 * 1024 * 1025 * 64, aim=1.25),
+    "add_16m": Workload("add", ((1 << 24,), (1 << 24,)), aim=1.2),
+    "rms_norm": Workload("rms_norm", ((4096, 4096), (4096,)), aim=1.15),
     "sum_16m": Workload("sum", ((1 << 24,),)),
-    "transpose": Workload("transpose", ((4096, 4096),)),
-    "gqa_decode": Workload("gqa", ((8, 128), (131072, 128), (131072, 128))),
+    "transpose": Workload("transpose", ((4096, 4096),), aim=1.5),
+    "gqa_decode": Workload("gqa", ((8, 128), (131072, 128), (131072, 128)), aim=2.0),
     # The fast kernels round the activations to int8, hence the tolerance.
-    "matvec_q4": Workload("q4", ((14336, 4096), (4096,)), tolerance=2e-2),
+    "matvec_q4": Workload("q4", ((14336, 4096), (4096,)), tolerance=2e-2, aim=1.2),
 }
+
+# Sizes at which a kernel might fall off a cliff. Each is held to the faster of OpenBLAS and ONNX Runtime.
+SWEEPS = {
+    **{f"rows_{m}": Workload("matmul", ((m, 1024), (1024, 1024)), 2 * m << 20, aim=0.8) for m in ROW_COUNTS},
+    **{f"columns_{c}": Workload("softmax", (((1 << 22) // c, c),), aim=0.8) for c in ROW_LENGTHS},
+}
+HEADLINE = list(WORKLOADS)
+HEADLINE_AIM = 1.2  # of their geometric mean
+WORKLOADS |= SWEEPS
 
 
 def quantize_q4(w: Array) -> Array:

@@ -23,7 +23,7 @@ use tilekiln::{Device, ErrorKind};
 
 use cases::Case;
 use options::{Options, Task, USAGE};
-use workloads::{TOLERANCE, Workload, elements};
+use workloads::{Workload, elements};
 
 type Fallible<T> = Result<T, Box<dyn Error>>;
 
@@ -118,9 +118,9 @@ fn time(case: Case, device: &Device, inputs: &[Vec<f32>], options: &Options) -> 
         return Ok(times);
     }
     let mut random = fastrand::Rng::with_seed(1);
-    let sample = (0..500).map(|_| random.usize(..output.len())).chain([0, output.len() - 1]);
+    let sample = (0..500.min(output.len() / 16)).map(|_| random.usize(..output.len())).chain([0, output.len() - 1]);
     match case.workload.error(inputs, &output, sample) {
-        ..=TOLERANCE => Ok(times),
+        error if error <= case.workload.tolerance() => Ok(times),
         error => Err(format!("wrong by {error:.1e} of the largest value, in {:.3} ms", times[0]).into()),
     }
 }

@@ -4,7 +4,7 @@ use tilekiln_bundle::{Arch, Artifact, Code, Guard};
 use tilekiln_ir::{Diagnostic, Kernel};
 
 use crate::lower::lower;
-use crate::plan::{CpuTable, byte_factors};
+use crate::plan::{CpuTable, byte_factors, thin};
 use crate::rung::Rung;
 use crate::vector::Function;
 
@@ -33,7 +33,17 @@ pub fn all(fused: &Kernel, arch: Arch, rung: Rung, symbol_prefix: &str) -> Resul
             return Ok(variants);
         }
     }
-    pair(rung, ["main", "any"])
+    let mut variants = pair(rung, ["main", "any"])?;
+    // Only the oldest processors lack FMA, and they are not worth the time to build one more variant.
+    if let Some((assumed, sizes)) = thin::assume(fused).filter(|_| rung.fma)
+        && let Ok(mut few) = variant(&assumed, arch, CpuTable { rung, guarded: true }, "thin", symbol_prefix)
+    {
+        few.0.guards.extend(sizes.into_iter().map(|size| Guard::AtMost(size, thin::ROWS.into())));
+        // The shortened ranges hide that a grid covers a temp.
+        few.0.temps = tilekiln_passes::temps(fused);
+        variants.insert(0, few);
+    }
+    Ok(variants)
 }
 
 fn variant(

@@ -138,7 +138,8 @@ impl Case {
 
     /// Copies `inputs` to the device. The output starts as NaN, so an element that no store reaches shows.
     pub fn load(self, device: &Device, inputs: &[Vec<f32>]) -> Result<Loaded> {
-        let tensors = self.workload.shapes.iter().zip(inputs).map(|(shape, data)| Tensor::from_slice(device, shape, data));
+        let tensors =
+            self.workload.shapes.iter().zip(inputs).map(|(shape, data)| Tensor::from_slice(device, shape, data));
         let tensors: Vec<Tensor<f32>> = tensors.collect::<Result<_>>()?;
         let launch = match self.spelling.takes {
             Takes::Them(launch) => Box::new(move |y: &mut _| launch(&tensors, y)),
@@ -168,7 +169,6 @@ impl Loaded {
 #[cfg(test)]
 mod tests {
     use super::*;
-
 
     const RAGGED: &[Workload] = &[
         Workload { name: "softmax", op: Op::Softmax, shapes: &[&[19, 101]] },

@@ -93,7 +93,6 @@ impl Workload {
     pub fn rate(&self, milliseconds: f64) -> (f64, &'static str) {
         let first = self.shapes[0];
         let (work, unit) = match self.op {
-
             Op::Matmul | Op::LinearGelu => (2 * elements(first) * self.shapes[1][1], "GFLOP/s"),
             // Only the unmasked half of the two products counts as useful work.
             Op::Attention => (2 * elements(first) * (first[1] + 1), "GFLOP/s"),
@@ -108,7 +107,8 @@ impl Workload {
         let fill = |(index, shape): (usize, &&[usize])| {
             if self.op == Op::MatvecQ4 && index == 0 {
                 // The second byte of a block is the upper one of its scale.
-                let bytes = (0..4 * elements(shape)).map(|at| random.u8(if at % 18 == 1 { 0x30..=0x3b } else { 0..=255 }));
+                let bytes =
+                    (0..4 * elements(shape)).map(|at| random.u8(if at % 18 == 1 { 0x30..=0x3b } else { 0..=255 }));
                 return bytes.collect::<Vec<u8>>().as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)).collect();
             }
             // Scaling the weights keeps gelu's argument out of saturation.
@@ -166,7 +166,8 @@ impl Workload {
             }
             Op::Attention | Op::Decode => {
                 let (mut mixed, mut total) = (0.0, 0.0);
-                let seen = if self.op == Op::Decode { 0..self.shapes[1][0] } else { row - row % self.shapes[0][1]..row + 1 };
+                let seen =
+                    if self.op == Op::Decode { 0..self.shapes[1][0] } else { row - row % self.shapes[0][1]..row + 1 };
                 for key in seen {
                     let score: f64 = (0..width).map(|d| at(0, row * width + d) * at(1, key * width + d)).sum();
                     let weight = (score / (width as f64).sqrt()).exp();

@@ -26,7 +26,8 @@ fn rope(device: &Device) -> Result<()> {
 /// One query's output, from the keys and the values that it sees.
 fn attend(query: &[f64], keys: &[f64], values: &[f64]) -> Vec<f64> {
     let width = query.len();
-    let weights: Vec<f64> = keys.chunks(width).map(|key| (sum(width, |d| query[d] * key[d]) * f64::from(SCALE)).exp()).collect();
+    let weights: Vec<f64> =
+        keys.chunks(width).map(|key| (sum(width, |d| query[d] * key[d]) * f64::from(SCALE)).exp()).collect();
     let mixed = |d| sum(weights.len(), |j| weights[j] * values[j * width + d]) / weights.iter().sum::<f64>();
     (0..width).map(mixed).collect()
 }

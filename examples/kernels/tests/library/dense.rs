@@ -10,8 +10,14 @@ on_each_device!(elements long_vectors products convolutions);
 /// Runs the block for f32 and for f16, as the type of that name.
 macro_rules! for_floats {
     ($type:ident $body:block) => {{
-        { type $type = f32; $body }
-        { type $type = f16; $body }
+        {
+            type $type = f32;
+            $body
+        }
+        {
+            type $type = f16;
+            $body
+        }
         Ok(())
     }};
 }

@@ -70,7 +70,8 @@ fn check<T: Real>(found: &Tensor<T>, truth: impl Fn(usize) -> f64) -> Result<()>
 
 #[track_caller]
 fn check_within<T: Real>(found: &Tensor<T>, tolerance: f64, truth: impl Fn(usize) -> f64) -> Result<()> {
-    let pairs: Vec<(f64, f64)> = found.to_vec()?.into_iter().zip(0..).map(|(found, at)| (found.into(), truth(at))).collect();
+    let pairs: Vec<(f64, f64)> =
+        found.to_vec()?.into_iter().zip(0..).map(|(found, at)| (found.into(), truth(at))).collect();
     let allowed = tolerance * pairs.iter().fold(0.0, |most, pair| pair.1.abs().max(most));
     for (at, (found, truth)) in pairs.into_iter().enumerate() {
         assert!((found - truth).abs() <= allowed, "element {at} is {found}, not {truth}");

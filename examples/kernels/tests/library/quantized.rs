@@ -35,7 +35,9 @@ fn products(
     matmul: impl Fn(&Tensor<f32>, &mut Tensor<f32>) -> Result<()>,
 ) -> Result<()> {
     let truth = |at: usize| sum(DEPTH, |k| weight(at % OUTPUTS, k) * f64::from(activation(at / OUTPUTS * DEPTH + k)));
-    let inputs = |shape: &[usize]| Tensor::from_slice(device, shape, &Vec::from_iter((0..shape.iter().product()).map(activation)));
+    let inputs = |shape: &[usize]| {
+        Tensor::from_slice(device, shape, &Vec::from_iter((0..shape.iter().product()).map(activation)))
+    };
     let mut y = output(device, &[OUTPUTS])?;
     matvec(&inputs(&[DEPTH])?, &mut y)?;
     check(&y, truth)?;
@@ -50,7 +52,10 @@ fn products(
 fn blocks(size: usize) -> (Vec<u8>, impl Fn(usize, usize) -> f64) {
     let scale = |block: usize| f16::from_f32((block % 13) as f32 / 50.0 - 0.11);
     let mut stored = bytes(OUTPUTS * BLOCKS * size);
-    stored.chunks_mut(size).zip(0..).for_each(|(block, number)| block[..2].copy_from_slice(&scale(number).to_le_bytes()));
+    stored
+        .chunks_mut(size)
+        .zip(0..)
+        .for_each(|(block, number)| block[..2].copy_from_slice(&scale(number).to_le_bytes()));
     (stored, move |n, k| scale(n * BLOCKS + k / 32).to_f64())
 }
 
@@ -64,10 +69,13 @@ fn q8_0(device: &Device) -> Result<()> {
 fn q4_0(device: &Device) -> Result<()> {
     let (stored, scale) = blocks(18);
     let w = Tensor::from_slice(device, [OUTPUTS, BLOCKS, 18], &stored)?;
-    let weight = |n, k| (f64::from(stored[(n * BLOCKS + k / 32) * 18 + 2 + k % 16] >> (k % 32 / 16 * 4) & 15) - 8.0) * scale(n, k);
+    let weight = |n, k| {
+        (f64::from(stored[(n * BLOCKS + k / 32) * 18 + 2 + k % 16] >> (k % 32 / 16 * 4) & 15) - 8.0) * scale(n, k)
+    };
     let matmul = |x: &Tensor<f32>, y: &mut Tensor<f32>| quantized::matmul_q4_0(x, &w, y);
     products(device, weight, |x, y| quantized::matvec_q4_0(&w, x, y), matmul)?;
-    let (mut nibbles, mut scales) = (Tensor::<u8>::zeros(device, [OUTPUTS, BLOCKS, 16])?, output::<f16>(device, &[OUTPUTS, BLOCKS])?);
+    let (mut nibbles, mut scales) =
+        (Tensor::<u8>::zeros(device, [OUTPUTS, BLOCKS, 16])?, output::<f16>(device, &[OUTPUTS, BLOCKS])?);
     quantized::split_q4_0(&w, &mut nibbles, &mut scales)?;
     products(device, weight, |x, y| quantized::matvec_q4_split(&nibbles, &scales, x, y), matmul)
 }
@@ -83,7 +91,8 @@ fn q4tp(device: &Device) -> Result<()> {
         (f64::from(nibble) - 8.0) * ends[2 * n].to_f64().exp2() * ends[2 * n + 1].to_f64().exp2().powi(code)
     };
     let nibbles = Tensor::from_slice(device, [OUTPUTS, BLOCKS, 16], &packed)?;
-    let (ladders, rungs) = (Tensor::from_slice(device, [OUTPUTS, 2], &ends)?, Tensor::from_slice(device, [OUTPUTS, CODE_BYTES], &codes)?);
+    let (ladders, rungs) =
+        (Tensor::from_slice(device, [OUTPUTS, 2], &ends)?, Tensor::from_slice(device, [OUTPUTS, CODE_BYTES], &codes)?);
     let matvec = |x: &Tensor<f32>, y: &mut Tensor<f32>| quantized::matvec_q4tp(&nibbles, &ladders, &rungs, x, y);
     products(device, weight, matvec, |x, y| quantized::matmul_q4tp(x, &nibbles, &ladders, &rungs, y))
 }

@@ -52,8 +52,10 @@ fn forward(device: &Device) -> Result<()> {
 }
 
 fn backward(device: &Device) -> Result<()> {
-    let (shape, matrix, vector) = ([ROWS, COLUMNS], || output::<f32>(device, &[ROWS, COLUMNS]), || output::<f32>(device, &[COLUMNS]));
-    let (x, weight, dy) = (input::<f32>(device, 1, &shape)?, input::<f32>(device, 2, &[COLUMNS])?, input::<f32>(device, 3, &shape)?);
+    let (shape, matrix, vector) =
+        ([ROWS, COLUMNS], || output::<f32>(device, &[ROWS, COLUMNS]), || output::<f32>(device, &[COLUMNS]));
+    let (x, weight, dy) =
+        (input::<f32>(device, 1, &shape)?, input::<f32>(device, 2, &[COLUMNS])?, input::<f32>(device, 3, &shape)?);
     let arguments = [x.1, weight.1, vec![0.0; COLUMNS]];
     let slope = |function: Function, argument: usize, at: usize| {
         let [low, high] = [-1e-5, 1e-5].map(|step| {
@@ -70,5 +72,8 @@ fn backward(device: &Device) -> Result<()> {
     rows::rms_norm_backward(&x.0, &weight.0, EPS, &dy.0, &mut dx, &mut dweight)?;
     check(&dx, |at| slope(rms_norm, 0, at)).and(check(&dweight, |at| slope(rms_norm, 1, at)))?;
     rows::layer_norm_backward(&x.0, &weight.0, EPS, &dy.0, &mut dx, &mut dweight, &mut dbias)?;
-    [&dx, &dweight, &dbias].into_iter().zip(0..).try_for_each(|(found, number)| check(found, |at| slope(layer_norm, number, at)))
+    [&dx, &dweight, &dbias]
+        .into_iter()
+        .zip(0..)
+        .try_for_each(|(found, number)| check(found, |at| slope(layer_norm, number, at)))
 }

@@ -38,13 +38,21 @@ impl<'a> Lowering<'a> {
             let free = &axes(own) - &axes(other);
             free.into_iter().max_by_key(|&axis| capacity(self.kernel, axis))
         };
-        let (rows, columns) = (longest(factors[0], factors[1]), longest(factors[1], factors[0]));
+        let (mut rows, mut columns) = (longest(factors[0], factors[1]), longest(factors[1], factors[0]));
+        let [height, width] = [rows, columns].map(|axis| axis.map(|axis| capacity(self.kernel, axis)));
+        if bytes.is_none() && lanes.is_some_and(|lanes| contracted.contains(&lanes)) && height < width {
+            // The larger factor takes the outer loop, and so is read once.
+            factors.reverse();
+            (rows, columns) = (columns, rows);
+        }
         let dot = Dot { result, factors, contracted, acc, lanes, bytes };
+        self.in_dot = bytes.is_none();
         if lanes.is_some_and(|lanes| !contracted.contains(&lanes)) {
             self.lanes_in_result(&dot, rows);
         } else {
             self.lanes_contracted(&dot, rows, columns);
         }
+        self.in_dot = false;
     }
 
     /// Visits an axis in blocks of `size` places. With no axis, visits one block of one.
@@ -186,18 +194,21 @@ impl<'a> Lowering<'a> {
                             );
                         }),
                     }
-                    let finish = |(number, cell): (usize, &mut Point)| {
+                    let mut total = |number: usize| {
                         let parts: Vec<Reg> = sums.iter().map(|sums| sums[number]).collect();
-                        let mut total = this.combine(BinaryOp::Add, data.dtype, &parts);
-                        if dot.lanes.is_some() {
-                            total = this.fold_lanes(BinaryOp::Add, data.dtype, total);
-                        }
-                        total = dot.bytes.map_or(total, |bytes| this.corrected(bytes, cell, total));
+                        this.combine(BinaryOp::Add, data.dtype, &parts)
+                    };
+                    let mut totals: Vec<Reg> = (0..cells.len()).map(&mut total).collect();
+                    if dot.lanes.is_some() {
+                        totals = this.sum_each(data.dtype, &totals);
+                    }
+                    let finish = |(total, cell): (Reg, &mut Point)| {
+                        let total = dot.bytes.map_or(total, |bytes| this.corrected(bytes, cell, total));
                         let Some(acc) = dot.acc else { return total };
                         let acc = this.eval(acc, cell);
                         arithmetic::binary(&mut this.b, BinaryOp::Add, data.dtype, acc, total)
                     };
-                    let totals: Vec<Reg> = cells.iter_mut().enumerate().map(finish).collect();
+                    let totals: Vec<Reg> = totals.into_iter().zip(&mut cells).map(finish).collect();
                     cells.iter().zip(totals).for_each(|(cell, total)| this.write(dot.result, cell, total));
                 });
             });

@@ -70,6 +70,7 @@ pub fn lower(
         position: 0,
         in_parts: plan.storage.loops.len() > LARGEST_WHOLE,
         riding: Vec::new(),
+        in_dot: false,
         assumed: Vec::new(),
     };
     lowering.count(first, last, 1, &mut |lowering, task| {
@@ -111,6 +112,8 @@ struct Lowering<'a> {
     in_parts: bool,
     /// The stored tiles that the open nest computes as it goes.
     riding: Vec<Value>,
+    /// Whether the open statement is a dot that reads its factors an element to a lane.
+    in_dot: bool,
     /// The strides that the open main loop takes to be 1. Unless all are, the last loop does all the work.
     assumed: Vec<Word>,
 }

@@ -1,4 +1,4 @@
-//! Asks for a tensor's coming rows a line at a time, while the present row is worked on.
+//! Asks for what a tensor's load will read next a line at a time, while the present row is worked on.
 //!
 //! A processor's own prefetcher follows a run of addresses. It cannot guess the jump to the next row of a narrow tile,
 //! and it idles while a loop reads a row for the second time.
@@ -7,7 +7,7 @@ use tilekiln_ir::{Affine, AxisKind, Coord, TensorId};
 
 use super::Lowering;
 use super::nest::Point;
-use crate::plan::capacity;
+use crate::plan::{capacity, thin};
 use crate::vector::{Address, Binary, Stmt};
 
 const LINE: u32 = 64;
@@ -17,18 +17,28 @@ const LEAD: u32 = 4096;
 impl Lowering<'_> {
     /// Prefetches for the vector at `address`, if that starts a line of a main loop.
     pub(super) fn prefetch(&mut self, tensor: TensorId, index: &[Coord], point: &Point, address: Address) {
-        let (Some(lanes), [.., rows, _]) = (point.lanes, index) else { return };
+        let Some(lanes) = point.lanes.filter(|lanes| self.b.rung.wide && lanes.left.is_none()) else { return };
         let bytes = self.kernel.interface.tensors[tensor].dtype.bytes();
+        if point.places.get(&lanes.axis).is_none_or(|place| !(place.plus * bytes).is_multiple_of(LINE)) {
+            return;
+        }
         let row = capacity(self.kernel, lanes.axis).saturating_mul(bytes);
         // A long span of a sequential loop is followed by more of the same row.
         let ends_row = self.kernel.axes[lanes.axis].kind == AxisKind::Whole || self.grid.axes.contains(&lanes.axis);
-        let starts_line = point.places.get(&lanes.axis).is_some_and(|place| (place.plus * bytes).is_multiple_of(LINE));
-        let regular = !Affine::of(self.kernel, *rows).axes.is_empty();
-        if self.b.rung.wide && lanes.left.is_none() && starts_line && regular && (ends_row || row < LEAD) {
-            let stride = self.stride(tensor, index.len() - 2);
-            let jump = self.b.with(Binary::Mul, stride, LEAD.div_ceil(row) * bytes);
-            let base = self.b.binary(Binary::Add, address.base, jump);
-            self.b.push(Stmt::Prefetch(Address { base, ..address }));
+        match *index {
+            [_] if row > LEAD => {
+                self.b.push(Stmt::Prefetch(Address { offset: address.offset + LEAD as i32, ..address }))
+            }
+            [.., rows, _] if (ends_row || row < LEAD) && !Affine::of(self.kernel, rows).axes.is_empty() => {
+                // A thin dot goes down the columns of a short span, so what comes next is the same place in the next one.
+                let spans = self.kernel.index_shape(&[rows]).into_iter().map(|axis| capacity(self.kernel, axis));
+                let span = spans.filter(|&span| self.in_dot && span <= thin::LINK).max().unwrap_or(0);
+                let stride = self.stride(tensor, index.len() - 2);
+                let jump = self.b.with(Binary::Mul, stride, LEAD.div_ceil(row).max(span) * bytes);
+                let base = self.b.binary(Binary::Add, address.base, jump);
+                self.b.push(Stmt::Prefetch(Address { base, ..address }));
+            }
+            _ => {}
         }
     }
 }

@@ -4,7 +4,7 @@ use tilekiln_ir::{Axes, Axis, BinaryOp, Combiner, Const, DType, Op, Value};
 
 use super::nest::{Ending, Point, Sweep};
 use super::{Lowering, arithmetic};
-use crate::vector::{Binary, Expr, Reg, Type};
+use crate::vector::{Address, Binary, Expr, Reg, Type};
 
 /// A register for each member of a tuple.
 type Tuple = Vec<Reg>;
@@ -50,6 +50,37 @@ impl Lowering<'_> {
     /// Combines the lanes of a vector.
     pub(super) fn fold_lanes(&mut self, op: BinaryOp, dtype: DType, vector: Reg) -> Reg {
         self.across_lanes(&Fold::bare(&Combiner::of(op, dtype)), vec![vector])
+    }
+
+    /// The sum of the lanes of each vector. Each round adds the halves of two vectors and interleaves the results, so
+    /// one tree of shuffles serves as many vectors as there are lanes.
+    pub(super) fn sum_each(&mut self, dtype: DType, vectors: &[Reg]) -> Vec<Reg> {
+        if let [only] = *vectors {
+            return vec![self.fold_lanes(BinaryOp::Add, dtype, only)];
+        }
+        let (width, mut sums) = (self.b.rung.lanes as usize, Vec::new());
+        for group in vectors.chunks(width) {
+            let copies = width / group.len().next_power_of_two();
+            let mut level: Vec<Reg> = (0..width).map(|lane| group[(lane / copies).min(group.len() - 1)]).collect();
+            while level.len() > 1 {
+                let (first, second) = level.split_at(level.len() / 2);
+                let halved = first.iter().zip(second).map(|(&a, &b)| {
+                    let [low, high] = [Binary::ZipLow, Binary::ZipHigh].map(|zip| self.b.binary(zip, a, b));
+                    self.b.binary(Binary::Add, low, high)
+                });
+                level = halved.collect();
+            }
+            self.spill(Address::at(self.scratch), level[0]);
+            let ty = Type::scalar(self.b.ty(level[0]).lane);
+            for number in 0..group.len() {
+                sums.push(self.reload(
+                    ty,
+                    Address { offset: (4 * number * copies) as i32, ..Address::at(self.scratch) },
+                    true,
+                ));
+            }
+        }
+        sums
     }
 
     fn starting_at(&mut self, identity: Const, vector: bool) -> Reg {

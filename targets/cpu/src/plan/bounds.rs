@@ -1,7 +1,7 @@
 //! Proves that a coordinate needs no range check, and that a loop's counter cannot wrap.
 
 use tilekiln_ir::algebra::at_most;
-use tilekiln_ir::{Affine, Axis, BinaryOp, Coord, Kernel, Op, Range, Size, Value};
+use tilekiln_ir::{Affine, Axis, BinaryOp, Coord, Kernel, Op, Range, Size, SizeOp, Value};
 
 /// Whether every live lane of `coord` lies in `0..extent`.
 pub fn in_range(kernel: &Kernel, coord: Coord, extent: &Size) -> bool {
@@ -52,6 +52,9 @@ fn starts_inside(kernel: &Kernel, axis: Axis) -> bool {
 
 fn ends_by(kernel: &Kernel, axis: Axis, extent: &Size) -> bool {
     match &kernel.axes[axis].range {
+        Range::Sizes(_, end @ Size::Apply(SizeOp::Min, ends)) => {
+            [end, &ends[0], &ends[1]].iter().any(|end| at_most(end, extent))
+        }
         Range::Sizes(_, end) => at_most(end, extent),
         Range::Values(_, end) => value_at_most(kernel, *end, extent, 4),
     }

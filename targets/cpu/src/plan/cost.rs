@@ -56,7 +56,7 @@ pub const TYPICAL_LENGTH: u32 = 1024;
 /// The length of an axis as the host can estimate it.
 pub fn length(kernel: &Kernel, axis: Axis) -> Size {
     let range = &kernel.axes[axis].range;
-    if let Some(bound) = length_bound(kernel, axis) {
+    if let Some(bound) = length_bound(kernel, axis).filter(|_| range.length().is_none()) {
         return Size::Const(bound.min(1 << 40) as i64);
     }
     match range {

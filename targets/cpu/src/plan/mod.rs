@@ -8,6 +8,7 @@ mod order;
 mod storage;
 mod table;
 mod tasks;
+pub mod thin;
 
 use std::collections::BTreeMap;
 

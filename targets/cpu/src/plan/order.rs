@@ -124,7 +124,8 @@ impl Model<'_> {
         };
         let value = match stmt {
             Stmt::Let(value) => *value,
-            Stmt::Store { index, .. } => return access(index),
+            // Of a load and a store that disagree, the store keeps its lanes, since only then can it bypass the cache.
+            Stmt::Store { index, .. } => return 1.1 * access(index) - 0.1 * per_lane,
             _ => return 0.0,
         };
         match &self.kernel.values[value].op {

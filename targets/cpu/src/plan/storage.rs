@@ -10,7 +10,7 @@ use tilekiln_ir::{Axes, Axis, Block, Coord, DType, Grid, Kernel, Op, Stmt, Store
 use tilekiln_passes::Roles;
 
 use super::cost::{cycles, domain};
-use super::{ByteDot, Form, Order, capacity, in_range, spread, word_operands};
+use super::{ByteDot, Form, Order, capacity, in_range, spread, thin, word_operands};
 use crate::rung::Rung;
 
 /// A tile that takes this many cycles is stored rather than computed again.
@@ -285,7 +285,7 @@ impl<'a> Decider<'a> {
             _ => false,
         };
         let users = (&self.spread(other) - &data.axes).into_iter().map(|axis| capacity(self.kernel, axis));
-        let reused = users.fold(1, u32::saturating_mul) > self.rung.block.0;
+        let reused = users.fold(1, u32::saturating_mul) > thin::ROWS;
         let packed = match self.order.top(&self.domain(position)).filter(|lanes| data.axes.contains(lanes)) {
             None => !plain,
             Some(lanes) if contracted.contains(&lanes) => reused && !plain,

@@ -7,7 +7,7 @@ use tilekiln_passes::{Role, Roles, Table, Wish, length_bound};
 
 use super::bytes::{factors, inline_axis};
 use super::cost::domain;
-use super::{Order, Plan};
+use super::{Order, Plan, thin};
 use crate::rung::Rung;
 
 /// The scratch that a schedule aims to stay within, which is about a level-2 cache.
@@ -29,6 +29,8 @@ const REREAD: u32 = 4 << 10;
 const STREAMED: u32 = 64 << 10;
 /// Each side of a tile that is transposed.
 const SQUARE: u32 = 64;
+/// Its written side, if the stores can bypass the cache. Only the reads then need long runs.
+const WRITTEN_RUN: u32 = 32;
 
 pub struct CpuTable {
     pub rung: Rung,
@@ -46,6 +48,8 @@ pub struct DotAxes {
     bytes: Axes,
     /// The batch axes of inline dots.
     blocks: Axes,
+    /// All the axes of the thin dots whose lanes are not contracted.
+    thin: Axes,
 }
 
 impl DotAxes {
@@ -57,6 +61,13 @@ impl DotAxes {
             dots.lanes.extend(order.top(&domain(kernel, stmt)));
             dots.free.extend(&kernel.values[*lhs].axes ^ &kernel.values[*rhs].axes);
             dots.contracted.extend(axes);
+            let all = domain(kernel, stmt);
+            if let Some(lanes) = order.top(&all).filter(|lanes| !axes.contains(lanes))
+                && factors(kernel, *value).is_none()
+                && thin::is_thin(kernel, [*lhs, *rhs], lanes)
+            {
+                dots.thin.extend(all);
+            }
             dots.bytes.extend(factors(kernel, *value).into_iter().flat_map(|(_, axes)| axes));
             if inline_axis(kernel, *value).is_some() {
                 dots.blocks.extend(&(&kernel.values[*lhs].axes & &kernel.values[*rhs].axes) - axes);
@@ -77,6 +88,11 @@ impl Table for CpuTable {
             shape.iter().for_each(|&axis| _ = shapes.entry(axis).or_default().insert(shape.clone()));
         }
         let budget = if roles.of.values().any(|&role| role != Role::Pointwise) { REREAD } else { STREAMED };
+        let is_word = |stmt: &&Stmt| match stmt {
+            Stmt::Store { tensor, .. } => kernel.interface.tensors[*tensor].dtype.bytes() == 4,
+            _ => true,
+        };
+        let streams = self.rung.wide && grid.body.walk().iter().all(is_word);
         let mut wishes = BTreeMap::new();
         let mut granted = BTreeMap::<Axis, u32>::new();
         for axis in order.sorted(&tiled) {
@@ -86,14 +102,21 @@ impl Table for CpuTable {
             let crossed = memory.contains(&axis) && beside().any(|shape| shape.intersection(&memory).count() > 1);
             let (free, contracted) = (dots.free.contains(&axis), dots.contracted.contains(&axis));
             let (rows, blocks) = (self.rung.block.0, inner == 1 && dots.blocks.contains(&axis));
+            let turned = crossed && roles.of[&axis] == Role::Pointwise;
+            let thin = dots.thin.contains(&axis);
             let span = match (free, contracted) {
+                (true, true) if thin => thin::LINK,
+                (true, false) if thin && dots.lanes.contains(&axis) => thin::COLUMNS,
+                (false, true) if thin => (thin::DEPTH * thin::COLUMNS / inner).clamp(thin::DEPTH, thin::LINK),
                 (true, true) => LINK,
                 (true, false) if dots.lanes.contains(&axis) => COLUMNS,
                 (true, false) => ROWS.next_multiple_of(rows),
                 (false, true) if dots.bytes.contains(&axis) => 4 * DEPTH,
                 (false, true) => DEPTH,
                 _ if blocks => BLOCKS,
-                _ if crossed && roles.of[&axis] == Role::Pointwise => SQUARE,
+                _ if turned && !streams => SQUARE,
+                _ if turned && inner == 1 => WRITTEN_RUN,
+                _ if turned => (STREAMED / inner).max(self.rung.lanes),
                 // A fold across vectors pays for loading and storing its accumulators once a span.
                 _ if inner > 1 && roles.of[&axis] == Role::Reduced => (budget / inner).max(16),
                 _ => (budget / inner).clamp(1, REREAD),

@@ -1,4 +1,4 @@
-//! Grids over ranges that the kernel computes.
+//! Grids over ranges that are not plain dimensions.
 
 use crate::Outcome;
 use crate::kernels::ranges as kernels;
@@ -8,6 +8,15 @@ use crate::number::Number;
 cases! {
     loaded_bounds,
     each_iteration_runs_once,
+    a_range_may_stop_short_of_its_bound,
+}
+
+fn a_range_may_stop_short_of_its_bound(run: &Run) -> Outcome {
+    [0, 3, 20].into_iter().try_for_each(|length| {
+        let mut y = run.array([12], &[0])?;
+        kernels::mark_head(&run.array([length], &[0u8])?.view(), &mut y.view_mut())?;
+        y.expect_exactly(|[n]| i32::from(n < length.min(8)))
+    })
 }
 
 fn loaded_bounds(run: &Run) -> Outcome {

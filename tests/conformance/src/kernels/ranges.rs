@@ -1,4 +1,4 @@
-//! Grids over ranges that the kernel computes.
+//! Grids over ranges that are not plain dimensions.
 
 use tilekiln::kernel::*;
 
@@ -24,5 +24,13 @@ pub fn bump(length: i32, x: &mut Tensor<i32, R, C>, count: &mut Tensor<i32, 1>) 
         }
         x.store((r, c), x.load((r, c)) + 1);
         count.atomic_add(0, full(c, 1).sum(c));
+    }
+}
+
+/// Marks the first elements, up to 8. The range's bound is static, but its length is not.
+#[kernel]
+pub fn mark_head(_sized: &Tensor<u8, N>, y: &mut Tensor<i32, 12>) {
+    for n in grid(N.minimum(8)) {
+        y.store(n, 1);
     }
 }

@@ -28,6 +28,8 @@ use tilekiln_bundle::{Arch, DeviceKind};
 pub use tilekiln_ir::Element;
 pub use tilekiln_lang::kernel;
 
+const TARGETS_VARIABLE: &str = "TILEKILN_TARGETS";
+
 /// The GPU rungs that this build of the compiler has.
 const GPU_RUNGS: &[Arch] = &[
     #[cfg(feature = "wgpu")]
@@ -62,7 +64,7 @@ impl Builder {
     /// Compiles only for these devices or rungs, spelled as in `TILEKILN_DEVICE`: `cpu`, `wgpu`, `cuda:sm_80`.
     ///
     /// The base CPU rung is always compiled, because other devices fall back to it. A CPU rung of another
-    /// architecture than the target's is ignored.
+    /// architecture than the target's is ignored. `TILEKILN_TARGETS`, with commas between such names, overrides this.
     pub fn targets(mut self, targets: impl IntoIterator<Item = impl AsRef<str>>) -> Builder {
         self.targets = Some(targets.into_iter().map(|target| target.as_ref().to_owned()).collect());
         self
@@ -77,7 +79,11 @@ impl Builder {
     }
 
     /// Compiles each kernel that build.rs includes. A mistake is printed, and ends the process.
-    pub fn compile(self) {
+    pub fn compile(mut self) {
+        println!("cargo::rerun-if-env-changed={TARGETS_VARIABLE}");
+        if let Some(list) = std::env::var_os(TARGETS_VARIABLE).filter(|list| !list.is_empty()) {
+            self = self.targets(list.to_string_lossy().split(',').map(str::trim));
+        }
         let outcome = cargo::Environment::read().and_then(|environment| {
             let rungs = self.rungs(&environment.toolchain.triple)?;
             let table = self.tuning.as_deref().map(tuning::Table::read).transpose()?;

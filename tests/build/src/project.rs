@@ -76,7 +76,8 @@ impl Project {
     fn cargo(&self, args: &[&str]) -> Outcome {
         let mut command = Command::new(env!("CARGO"));
         command.args(["--offline", "--quiet", "--color=never"]).args(args).current_dir(&self.folder);
-        command.env("CARGO_TARGET_DIR", &self.target).env("RUST_BACKTRACE", "1").env_remove("TILEKILN_DEVICE");
+        command.env("CARGO_TARGET_DIR", &self.target).env("RUST_BACKTRACE", "1");
+        command.env_remove("TILEKILN_DEVICE").env_remove("TILEKILN_TARGETS");
         let output = command.output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Outcome { success: output.status.success(), stdout: text(&output.stdout), stderr: text(&output.stderr) }

@@ -79,6 +79,8 @@ fn an_edit_compiles_only_its_kernel() {
     let narrowed =
         ["fill", "refuse"].map(|name| [base, "cuda:sm_75"].map(|rung| format!("kernel `{name}` for {rung}")));
     assert_eq!(project.compiled(), narrowed.concat());
+    check_two(&project.succeed(&["run", "--config", "env.TILEKILN_TARGETS = 'wgpu:core, cuda:sm_75'"]), 8, 12);
+    assert_eq!(project.compiled(), ["fill", "refuse"].map(|name| format!("kernel `{name}` for wgpu:core")));
 }
 
 #[test]

@@ -125,7 +125,7 @@ impl Bench<'_> {
             return Err(format!("{name} is not fused: {launch}").into());
         }
         let (apart, fused) = (outputs[0].to_vec()?, outputs[1].to_vec()?);
-        let allowed = crate::TOLERANCE as f32 * apart.iter().fold(0.0, |most, value| value.abs().max(most));
+        let allowed = crate::workloads::TOLERANCE as f32 * apart.iter().fold(0.0, |most, value| value.abs().max(most));
         if allowed == 0.0 || !apart.iter().zip(&fused).all(|(a, b)| (a - b).abs() <= allowed) {
             return Err(format!("{name} gives another result fused").into());
         }

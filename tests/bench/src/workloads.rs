@@ -58,6 +58,9 @@ pub const WORKLOADS: &[Workload] = workloads![
     Workload { name: "matvec_q4", op: Op::MatvecQ4, shapes: &[&[14336, 4096 / 32 * 18 / 4], &[4096]] },
 ];
 
+/// The largest error that counts as right, as a fraction of the output's largest magnitude.
+pub const TOLERANCE: f64 = 1e-4;
+
 /// What rms_norm adds to the mean square.
 pub const EPS: f32 = 1e-5;
 
@@ -77,10 +80,9 @@ impl Workload {
         }
     }
 
-    /// The largest error that counts as right, as a fraction of the output's largest magnitude. A quantised product
-    /// rounds its activations to 8 bits.
+    /// [`TOLERANCE`], or more for a quantised product, which rounds its activations to 8 bits.
     pub fn tolerance(&self) -> f64 {
-        if self.op == Op::MatvecQ4 { 2e-2 } else { 1e-4 }
+        if self.op == Op::MatvecQ4 { 2e-2 } else { TOLERANCE }
     }
 
     /// The bytes of the inputs and the output.

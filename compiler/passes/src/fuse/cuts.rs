@@ -69,6 +69,8 @@ fn obstacle(kernel: &Kernel, grid: &Grid, axis: Axis, kind: AxisKind) -> Option<
         Stmt::Let(value) => match &kernel.values[*value].op {
             op if crossed_axes(op).contains(&axis) => Some("reduces, scans or gathers along it"),
             Op::Start(of) | Op::End(of) if *of == axis => Some("uses the bounds of its spans"),
+            // Its tiles would no longer have one shape, nor its scalars none.
+            Op::Combine { .. } if was_scalar => Some("folds with a combiner for each position"),
             Op::Dot { .. } if was_scalar || (kind != AxisKind::Span && has(kernel, *value, axis)) => {
                 Some("has a dot that needs its own cut")
             }

@@ -49,9 +49,9 @@ pub struct TuningError {
 }
 
 impl Tuning {
-    /// Reads a file's text, which may have a byte-order mark, CRLF, blank lines and `#` comments.
+    /// Reads a file's text, which may have a byte-order mark, CRLF or CR, blank lines and `#` comments.
     pub fn parse(text: &str) -> Result<Tuning, TuningError> {
-        let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines());
+        let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r')));
         let words = |text| -> Vec<&str> { str::split_whitespace(text).take_while(|w| !w.starts_with('#')).collect() };
         let mut lines = lines.map(|(line, text)| (line, words(text))).filter(|(_, words)| !words.is_empty());
         let (line, header) = lines.next().unwrap_or((1, Vec::new()));
@@ -158,7 +158,9 @@ mod tests {
         );
         let tuning = Tuning::parse(edited).unwrap();
         assert_eq!((tuning.to_string(), tuning.rows[1].line), (plain.clone(), 5));
-        assert_eq!(Tuning::parse(&plain).unwrap().to_string(), plain);
+        for ending in ["\n", "\r"] {
+            assert_eq!(Tuning::parse(&plain.replace('\n', ending)).unwrap().to_string(), plain);
+        }
     }
 
     #[test]

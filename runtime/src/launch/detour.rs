@@ -96,7 +96,8 @@ impl Detour {
         kinds.map(Arg).collect()
     }
 
-    /// Copies every tensor to the host, does `work`, and copies back those that are written to.
+    /// Copies every tensor to the host, does `work`, and copies back those that are written to. That happens after a
+    /// failed assertion too, for the lines that were printed before it.
     ///
     /// # Safety
     ///
@@ -111,13 +112,16 @@ impl Detour {
                 mirror.remote.storage.download(mirror.offset, room)?;
             }
         }
-        let result = work()?;
+        let result = match work() {
+            Err(error) if error.kind() != ErrorKind::Assertion => return Err(error),
+            result => result,
+        };
         for mirror in filled.filter(|mirror| mirror.write) {
             let (start, bytes) = mirror.range();
             // SAFETY: as above. The bytes between strided elements go back as they came.
             unsafe { mirror.remote.storage.upload(mirror.offset, slice::from_raw_parts(start, bytes))? };
         }
-        Ok(result)
+        result
     }
 }
 

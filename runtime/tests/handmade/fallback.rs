@@ -1,8 +1,9 @@
 //! Launches that the GPU of `Device::best()` cannot run.
 
-use tilekiln::__private::{Arg, Counters};
+use tilekiln::__private::{Arg, Counters, printed_by};
 use tilekiln::{Device, ErrorKind, Tensor};
-use tilekiln_bundle::{Arch, Code};
+use tilekiln_bundle::{Arch, Artifact, Code, Word};
+use tilekiln_ir::{DType, Log, Piece, Size};
 
 use crate::allocation;
 use crate::cuda::{ADD, posing, ptx, sum};
@@ -49,6 +50,28 @@ fn check_views(device: &Device, kernel: Built) {
     (0..2).for_each(|_| kernel.launch(&[Arg::read(&tail), Arg::read(&one), Arg::write(&mut column)]).unwrap());
     assert_eq!(device.last_launch().unwrap().arch, BASE.name());
     assert_eq!(y.to_vec().unwrap(), [10, 10, 10, 22, 10, 24, 10, 26]);
+}
+
+#[test]
+fn the_lines_before_a_failed_assertion_are_printed() {
+    posing("DEVICES=1", || {
+        let shape = Log::SHAPE.map(|extent| Size::Const(extent as i64));
+        let mut talker = instance(DType::I32, &[("x", &[dim(0)]), ("log", &shape)]);
+        talker.interface.tensors[tensor(1)].dtype = DType::U32;
+        talker.interface.log = Some(Log { tensor: tensor(1), lines: vec![vec![Piece::Text("so far".into())]] });
+        let mut grid = add_grid(0, 1);
+        grid.words[3] = Word::Stride(tensor(1), 1);
+        let cpu = artifact(BASE, "main", Code::Cpu(vec![grid]));
+        talker.artifacts.push(Artifact { assertions: vec!["negative".into()], ..cpu });
+        let (device, talker) = (Device::best().unwrap(), Built::new(vec![talker], &[("add", add)]));
+        // It copies to the log a count of one word, then the line's number, and then fails.
+        let x = Tensor::from_slice(&device, [3], &[1, 0, -1]).unwrap();
+        let launch = || talker.launch(&[Arg::read(&x)]);
+        for (result, printed) in [printed_by(launch), printed_by(|| device.record(launch)?.run())] {
+            fails(result, "kernel `k`: negative");
+            assert_eq!((device.name(), &*printed), ("cuda", "so far\n"));
+        }
+    });
 }
 
 #[test]

@@ -3,6 +3,7 @@
 //! Only launches are recorded. Anything else that would seem to be, or would see a recorded launch's effect, is refused.
 
 use std::cell::RefCell;
+use std::mem::take;
 use std::sync::Arc;
 
 use super::Node;
@@ -20,26 +21,34 @@ struct Recording {
 /// Each launch, and the logs of those that print.
 type Recorded = (Vec<(Node, Launch)>, Vec<Printer>);
 
-thread_local!(static RECORDING: RefCell<Option<Recording>> = const { RefCell::new(None) });
+thread_local! {
+    /// The innermost comes last, and takes the launches.
+    static RECORDINGS: RefCell<Vec<Recording>> = const { RefCell::new(Vec::new()) };
+}
 
 /// The launches that `launches` makes.
 pub(super) fn record(device: &Device, launches: impl FnOnce() -> Result<()>) -> Result<Recorded> {
     /// Ends the recording even if `launches` panics.
-    struct Restore(Option<Recording>);
+    struct Restore;
     impl Drop for Restore {
         fn drop(&mut self) {
-            RECORDING.set(self.0.take());
+            RECORDINGS.with_borrow_mut(Vec::pop);
         }
     }
     let recording = Recording { device: device.clone(), nodes: Vec::new(), printers: Vec::new() };
-    let _restore = Restore(RECORDING.replace(Some(recording)));
+    RECORDINGS.with_borrow_mut(|recordings| recordings.push(recording));
+    let _restore = Restore;
     launch::without_preloading(launches)?;
-    Ok(RECORDING.take().map(|recording| (recording.nodes, recording.printers)).unwrap_or_default())
+    Ok(innermost(|recording| (take(&mut recording.nodes), take(&mut recording.printers))))
+}
+
+fn innermost<R>(work: impl FnOnce(&mut Recording) -> R) -> R {
+    RECORDINGS.with_borrow_mut(|recordings| work(recordings.last_mut().expect("a plan is being recorded")))
 }
 
 #[inline]
 pub(crate) fn is_recording() -> bool {
-    RECORDING.try_with(|recording| recording.borrow().is_some()).unwrap_or(false)
+    RECORDINGS.try_with(|recordings| !recordings.borrow().is_empty()).unwrap_or(false)
 }
 
 /// Whether a call on `device` can be part of the plan.
@@ -49,28 +58,24 @@ pub(crate) fn admit(device: &Device, call: &Call<'_>) -> Result<()> {
         let name = &tensor.data.name;
         return Err(error!(Invalid, "`{name}` is a borrowed slice, which a plan cannot keep: copy it to a tensor"));
     }
-    RECORDING.with_borrow(|recording| match recording {
-        Some(recording) if recording.device != *device => {
-            let (here, there) = (device.name(), recording.device.name());
-            let which = if here == there { "another device named " } else { "" };
-            Err(error!(Invalid, "its tensors are on {here}, but the plan is recorded on {which}{there}"))
+    innermost(|recording| {
+        if recording.device == *device {
+            return Ok(());
         }
-        _ => Ok(()),
+        let (here, there) = (device.name(), recording.device.name());
+        let which = if here == there { "another device named " } else { "" };
+        Err(error!(Invalid, "its tensors are on {here}, but the plan is recorded on {which}{there}"))
     })
 }
 
 /// Adds an admitted call, which the device has checked.
 pub(crate) fn push(call: &Call<'_>, launch: Launch, detoured: bool) {
-    RECORDING.with_borrow_mut(|recording| {
-        if let Some(recording) = recording {
-            recording.nodes.push((Node::new(call, detoured), launch));
-        }
-    });
+    innermost(|recording| recording.nodes.push((Node::new(call, detoured), launch)));
 }
 
 /// Keeps the log of the call that was just added, for the plan to print after each run.
 pub(crate) fn keep_printer(printer: Printer) {
-    RECORDING.with_borrow_mut(|recording| recording.as_mut().map(|recording| recording.printers.push(printer)));
+    innermost(|recording| recording.printers.push(printer));
 }
 
 /// A copy happens at once, so it must not seem to follow a recorded launch that it conflicts with.
@@ -79,7 +84,7 @@ pub(crate) fn check_copy(buffer: &Arc<Buffer>, write: bool) -> Result<()> {
         let mut claims = recording.nodes.iter().flat_map(|(node, _)| node.claims());
         claims.any(|(claimed, written)| Arc::ptr_eq(&claimed, buffer) && (write || written))
     };
-    if !RECORDING.try_with(|recording| recording.borrow().as_ref().is_some_and(conflicts)).unwrap_or(false) {
+    if !RECORDINGS.try_with(|recordings| recordings.borrow().iter().any(conflicts)).unwrap_or(false) {
         return Ok(());
     }
     let (verb, usage) = if write { ("write to", "uses") } else { ("read", "writes") };

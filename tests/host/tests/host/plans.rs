@@ -1,5 +1,6 @@
 //! Plans, on every device.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::thread;
 
 use tilekiln::__private::Counters;
@@ -105,6 +106,12 @@ fn refusals(device: &Device) -> Result<()> {
         &mut || kernels::evens(&x, &mut y).and_then(|()| x.write(&[3, 4])),
         "cannot write to a tensor that the plan uses while it is recorded: a plan holds only launches",
     );
+    refused(
+        &mut || kernels::evens(&x, &mut y).and_then(|()| device.record(|| x.write(&[3, 4])).map(drop)),
+        "cannot write to a tensor that the plan uses while it is recorded: a plan holds only launches",
+    );
+    let panicking = || device.record(|| kernels::reverse(&mut x).map(|()| resume_unwind(Box::new(()))));
+    assert!(catch_unwind(AssertUnwindSafe(panicking)).is_err());
     let mut plan = device.record(|| kernels::reverse(&mut x))?;
     refused(&mut || plan.run(), "a plan cannot run while another is recorded: make its launches there instead");
     assert_eq!([x.to_vec()?, y.to_vec()?, elsewhere.to_vec()?], [vec![1, 2], vec![7], vec![7]]);

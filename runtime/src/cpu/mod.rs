@@ -54,8 +54,7 @@ impl Cpu {
         })
     }
 
-    fn run(&self, selected: &Selected<'_>, frame: &mut Frame) -> Result<()> {
-        let workspace = Block::reuse(&mut frame.workspace, selected.temps.bytes, Temps::ALIGNMENT)?;
+    fn run(&self, selected: &Selected<'_>, workspace: *mut u8, frame: &mut Frame) -> Result<()> {
         frame.script.clear();
         let steps = frame.script.append(selected, workspace.expose_provenance() as u64, self.pool)?;
         let scratch = Block::reuse(&mut frame.scratch, frame.script.scratch_bytes.into(), LINE)?;
@@ -103,9 +102,12 @@ impl Backend for Cpu {
 
     fn launch(&self, call: &Call<'_>, temps: &mut Temps) -> Result<Launch> {
         thread_local!(static FRAME: Cell<Option<Box<Frame>>> = const { Cell::new(None) });
-        let selected = call.select(&self.machine, temps)?;
-        reusing(&FRAME, |frame| self.run(&selected, frame))?;
-        Ok(selected.record())
+        reusing(&FRAME, |frame| {
+            let reserve = |one: &Selected<'_>| Block::reuse(&mut frame.workspace, one.temps.bytes, Temps::ALIGNMENT);
+            let (selected, workspace) = call.select_with(&self.machine, temps, reserve)?;
+            self.run(&selected, workspace, frame)?;
+            Ok(selected.record())
+        })
     }
 
     fn plan(&self, calls: &[Call<'_>]) -> Result<Option<Box<dyn Replay>>> {

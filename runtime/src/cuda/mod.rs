@@ -10,11 +10,11 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use context::Context;
+use context::{Context, Entered};
 use driver::Card;
 pub(crate) use driver::count;
 use plan::CudaPlan;
-use pool::Pool;
+use pool::{Block, Pool};
 use script::{Functions, Script, Step};
 use tilekiln_bundle::{Arch, Machine};
 
@@ -45,20 +45,22 @@ impl Cuda {
         })
     }
 
-    fn run(&self, selected: &Selected<'_>) -> Result<()> {
-        let entered = self.pool.context.enter()?;
-        // The status follows the temps in the workspace.
+    /// Room for a launch's temps and then its status, if it has either.
+    fn reserve(&self, selected: &Selected<'_>, entered: &Entered<'_>) -> Result<Option<Block>> {
+        let bytes = selected.temps.bytes + 4 * u64::from(selected.has_status());
+        (bytes > 0).then(|| self.pool.take(entered, bytes)).transpose()
+    }
+
+    fn run(&self, selected: &Selected<'_>, block: Option<Block>, entered: &Entered<'_>) -> Result<()> {
         let has_status = selected.has_status();
-        let bytes = selected.temps.bytes + 4 * u64::from(has_status);
-        let block = (bytes > 0).then(|| self.pool.take(&entered, bytes)).transpose()?;
         let workspace = block.as_ref().map_or(0, |block| block.address);
         let status = workspace + selected.temps.bytes;
 
         let mut launches = self.launches.lock().unwrap_or_else(PoisonError::into_inner);
         let Launches { functions, script } = &mut *launches;
         script.clear();
-        script.zero(status, bytes - selected.temps.bytes);
-        script.append(selected, workspace, status, &entered, functions)?;
+        script.zero(status, 4 * u64::from(has_status));
+        script.append(selected, workspace, status, entered, functions)?;
         if selected.call.preload {
             return Ok(());
         }
@@ -111,8 +113,9 @@ impl Backend for Cuda {
     }
 
     fn launch(&self, call: &Call<'_>, temps: &mut Temps) -> Result<Launch> {
-        let selected = call.select(&self.machine, temps)?;
-        self.run(&selected)?;
+        let entered = self.pool.context.enter()?;
+        let (selected, block) = call.select_with(&self.machine, temps, |one| self.reserve(one, &entered))?;
+        self.run(&selected, block, &entered)?;
         Ok(selected.record())
     }
 

@@ -1,4 +1,4 @@
-//! Which artifact runs. This depends on nothing but the call and a [`Machine`].
+//! Which artifact runs. This depends on nothing but the call and a [`Machine`], unless memory runs out.
 //!
 //! The first of the machine's rungs that has an artifact for the call wins. Within it the order is: the variant that was
 //! asked for, then the least measured latency, then the bundle's own order, which is the compiler's estimate.
@@ -7,9 +7,9 @@ use tilekiln_bundle::{Arch, Artifact, Guard, Machine, Obstacle, artifact_name};
 use tilekiln_ir::Check;
 
 use super::{Call, Selected, Temps, check};
-use crate::Result;
 use crate::counters::Event;
 use crate::error::error;
+use crate::{ErrorKind, Result};
 
 /// An artifact's place within its rung. Less is better.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,17 +25,41 @@ enum Hindrance<'m> {
     Check(&'static Check),
     Guard(&'static Guard),
     Workspace,
+    Denied,
 }
 
 impl<'a> Call<'a> {
     pub fn select(&'a self, machine: &Machine, temps: &'a mut Temps) -> Result<Selected<'a>> {
+        self.select_with(machine, temps, |_| Ok(())).map(|(selected, ())| selected)
+    }
+
+    /// The best artifact for which `reserve` can get a workspace. If it gets none, the error is its first.
+    #[inline]
+    pub fn select_with<W>(
+        &'a self,
+        machine: &Machine,
+        temps: &'a mut Temps,
+        mut reserve: impl FnMut(&Selected<'_>) -> Result<W>,
+    ) -> Result<(Selected<'a>, W)> {
         Event::Selection.count();
-        let Some(number) = self.choose(machine, temps)? else {
-            let reasons = self.passed_over(machine, &machine.rungs, None)?;
-            let reasons: Vec<_> = reasons.iter().map(|(name, reason)| format!("{name} {reason}")).collect();
-            return Err(error!(Unsupported, "no artifact can run this launch: {}", reasons.join("; ")));
-        };
-        Ok(Selected { call: self, artifact: &self.instance.data.artifacts[number], number, temps })
+        let (mut denied, mut failure) = (self.denied, None);
+        while let Some(number) = (Call { denied, ..*self }).choose(machine, temps)? {
+            temps.denied = denied;
+            let artifact = &self.instance.data.artifacts[number];
+            match reserve(&Selected { call: self, artifact, number, temps }) {
+                Ok(workspace) => return Ok((Selected { call: self, artifact, number, temps }, workspace)),
+                Err(error) if matches!(error.kind(), ErrorKind::OutOfMemory | ErrorKind::Unsupported) => {
+                    (denied, failure) = (Some(temps.bytes), failure.or(Some(error)));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        if let Some(failure) = failure {
+            return Err(failure);
+        }
+        let reasons = self.passed_over(machine, &machine.rungs, None)?;
+        let reasons: Vec<_> = reasons.iter().map(|(name, reason)| format!("{name} {reason}")).collect();
+        Err(error!(Unsupported, "no artifact can run this launch: {}", reasons.join("; ")))
     }
 
     /// The number of the best artifact, whose temps it leaves in `temps`.
@@ -88,7 +112,11 @@ impl<'a> Call<'a> {
         }
         temps.place(self, artifact)?;
         let guard = Selected { call: self, artifact, number, temps }.broken_guard();
-        Ok(guard.map(Hindrance::Guard).or((temps.bytes > machine.workspace).then_some(Hindrance::Workspace)))
+        Ok(match guard {
+            Some(guard) => Some(Hindrance::Guard(guard)),
+            None if temps.bytes > machine.workspace => Some(Hindrance::Workspace),
+            None => self.denied.filter(|&denied| temps.bytes >= denied).map(|_| Hindrance::Denied),
+        })
     }
 
     /// The name of each artifact for the machine's kind of device but the one that runs, with the reason.
@@ -144,6 +172,9 @@ impl<'a> Call<'a> {
             (Some(Hindrance::Guard(guard)), _) => Selected { call: self, artifact, number, temps }.explain(guard),
             (Some(Hindrance::Workspace), _) => {
                 format!("needs a workspace of {} bytes, over the limit of {}", temps.bytes, machine.workspace)
+            }
+            (Some(Hindrance::Denied), _) => {
+                format!("needs a workspace of {} bytes, which the device could not give", temps.bytes)
             }
             (None, None) => "is for a lower rung".into(),
             (None, Some(best)) if rank.unasked && !best.unasked => "is not the variant that was asked for".into(),

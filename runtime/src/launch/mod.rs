@@ -107,8 +107,8 @@ fn run(instance: &'static Instance, device: &Device, args: &[Arg<'_>], frame: &m
     check::overlaps(instance, args)?;
     let preload = is_preloading(device);
     let record = !preload && plan::is_recording();
-    let call =
-        Call { instance, args, dims: &frame.dims, variant: variant::asked(instance), preload: preload || record };
+    let variant = variant::asked(instance);
+    let call = Call { instance, args, dims: &frame.dims, variant, denied: None, preload: preload || record };
     if record {
         plan::admit(device, &call)?;
     }
@@ -121,7 +121,7 @@ fn run(instance: &'static Instance, device: &Device, args: &[Arg<'_>], frame: &m
         launched => launched,
     })?;
     if record {
-        plan::push(&call, launch, detoured);
+        plan::push(&Call { denied: frame.temps.denied, ..call }, launch, detoured);
     }
     remember(device, launch);
     Ok(())
@@ -169,6 +169,8 @@ pub(crate) struct Call<'a> {
     pub dims: &'a [i64],
     /// The named variant that is asked for, if the instance has it.
     pub variant: Option<&'static str>,
+    /// The size from which a workspace is known not to be had. See [`Temps::denied`].
+    pub denied: Option<u64>,
     /// Whether to stop once the code is loaded.
     pub preload: bool,
 }

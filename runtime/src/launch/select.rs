@@ -16,6 +16,8 @@ pub(crate) struct Temps {
     pub regions: Vec<(u64, u64)>,
     /// The size of the workspace.
     pub bytes: u64,
+    /// The size of the smallest workspace that the device could not give to a better artifact.
+    pub denied: Option<u64>,
 }
 
 pub(crate) struct Slot {

@@ -75,6 +75,7 @@ fn watched(device: &Device, call: &Call<'_>, temps: &mut Temps, refusal: Option<
         return Ok(launch);
     }
     let gpu = refusal.map(|(gpu, error)| (gpu.name().to_owned(), format!("refused it: {error}")));
+    let call = Call { denied: temps.denied, ..*call };
     // The launch has happened, so another artifact's unfit temps must not fail it.
     let others = device.backend().machine().and_then(|machine| call.explain(machine).ok()).unwrap_or_default();
     let explanation = Explanation { launch, passed_over: gpu.into_iter().chain(others).collect() };

@@ -14,6 +14,7 @@ pub(super) struct Node {
     args: Arc<[Owned]>,
     dims: Vec<i64>,
     variant: Option<&'static str>,
+    denied: Option<u64>,
     /// Whether it runs on the CPU, because the plan's device refused it.
     pub detoured: bool,
 }
@@ -39,6 +40,7 @@ impl Node {
             args: call.args.iter().map(own).collect(),
             dims: call.dims.to_vec(),
             variant: call.variant,
+            denied: call.denied,
             detoured,
         }
     }
@@ -63,6 +65,7 @@ impl Node {
 
     /// The call, given its [`Node::args`]. It may run only during a turn on its claims.
     pub fn call<'a>(&'a self, args: &'a [Arg<'a>]) -> Call<'a> {
-        Call { instance: self.instance, args, dims: &self.dims, variant: self.variant, preload: false }
+        let Node { instance, ref dims, variant, denied, .. } = *self;
+        Call { instance, args, dims, variant, denied, preload: false }
     }
 }

@@ -77,17 +77,22 @@ impl WebGpu {
         Ok(WebGpu { machine: configured(Machine::new(gpu.hardware(), &chain))?, gpu: Arc::new(gpu) })
     }
 
-    fn run(&self, selected: &Selected<'_>, cache: &mut Cache) -> Result<()> {
+    /// A buffer for each region of a launch's workspace, which can be bound.
+    fn reserve(&self, selected: &Selected<'_>, cache: &mut Cache) -> Result<Vec<wgpu::Buffer>> {
+        let Temps { slots, regions, .. } = selected.temps;
+        slots.iter().try_for_each(|slot| self.binding_size(selected, slot.id, slot.layout.bytes()).map(drop))?;
+        cache.temps.resize(cache.temps.len().max(regions.len()), None);
+        let kept = regions.iter().zip(&mut cache.temps);
+        kept.map(|(&(_, bytes), kept)| self.reuse(kept, bytes, BufferUsages::STORAGE)).collect()
+    }
+
+    fn run(&self, selected: &Selected<'_>, temps: &[wgpu::Buffer], cache: &mut Cache) -> Result<()> {
         let (gpu, slots) = (&*self.gpu, &selected.temps.slots);
-        cache.temps.resize(cache.temps.len().max(selected.temps.regions.len()), None);
-        let temps = selected.temps.regions.iter().zip(&mut cache.temps);
-        let temps = temps.map(|(&(_, bytes), kept)| self.reuse(kept, bytes, BufferUsages::STORAGE));
-        let temps: Vec<_> = temps.collect::<Result<_>>()?;
         let has_status = selected.has_status();
         let status = self.reuse(&mut cache.status, PADDING, BufferUsages::STORAGE)?;
 
         let mut words = Vec::new();
-        let dispatches = self.prepare(selected, cache, &temps, &status, &mut words)?;
+        let dispatches = self.prepare(selected, cache, temps, &status, &mut words)?;
         if selected.call.preload || dispatches.is_empty() {
             return Ok(());
         }
@@ -184,14 +189,20 @@ impl WebGpu {
         };
         let buffer = buffer.expect("a checked call's tensors are on this device").clone();
         let lead = layout.offset_bytes() % BINDING_ALIGNMENT;
-        let (needed, limit) = ((lead + layout.reach_bytes()).max(1), self.gpu.limits.max_storage_buffer_binding_size);
+        let size = self.binding_size(selected, id, lead + layout.reach_bytes())?;
+        Ok((Binding { buffer, offset: layout.offset_bytes() - lead, size }, lead / layout.element_bytes()))
+    }
+
+    /// The size of a binding that holds so many bytes of a tensor.
+    fn binding_size(&self, selected: &Selected<'_>, id: TensorId, bytes: u64) -> Result<u64> {
+        let (needed, limit) = (bytes.max(1), self.gpu.limits.max_storage_buffer_binding_size);
         let size = needed.next_multiple_of(PADDING).min(limit / 4 * 4);
         if size < needed {
             let name = selected.name(id);
             let what = format_args!("{name} needs a binding of {needed} bytes");
             return Err(self.gpu.over_limit(what, "max_storage_buffer_binding_size", limit));
         }
-        Ok((Binding { buffer, offset: layout.offset_bytes() - lead, size }, lead / layout.element_bytes()))
+        Ok(size)
     }
 
     fn encode(&self, encoder: &mut wgpu::CommandEncoder, dispatches: &[Dispatch], uniform: &wgpu::Buffer) {
@@ -249,9 +260,11 @@ impl Backend for WebGpu {
     }
 
     fn launch(&self, call: &Call<'_>, temps: &mut Temps) -> Result<Launch> {
-        let selected = call.select(&self.machine, temps)?;
-        self.gpu.with(|cache| self.run(&selected, cache))?;
-        Ok(selected.record())
+        self.gpu.with(|cache| {
+            let (selected, buffers) = call.select_with(&self.machine, temps, |one| self.reserve(one, cache))?;
+            self.run(&selected, &buffers, cache)?;
+            Ok(selected.record())
+        })
     }
 
     fn plan(&self, calls: &[Call<'_>]) -> Result<Option<Box<dyn Replay>>> {

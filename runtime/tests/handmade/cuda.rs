@@ -6,10 +6,11 @@ use std::process::Command;
 
 use tilekiln::__private::Arg;
 use tilekiln::{Device, ErrorKind, Tensor};
-use tilekiln_bundle::{Arch, Artifact, Code};
+use tilekiln_bundle::{Arch, Artifact, Code, Temp};
+use tilekiln_ir::DType;
 
 use crate::allocation;
-use crate::fixture::{Built, artifact, fails};
+use crate::fixture::{Built, artifact, fails, tensor};
 use crate::gpus::{self, SUM, double, kernel};
 use crate::process::with_environment;
 
@@ -202,6 +203,31 @@ fn memory_is_reused_and_given_back_when_it_runs_out() {
 }
 
 #[test]
+fn a_workspace_that_cannot_be_had_gives_way_to_a_smaller_one() {
+    posing("MEMORY=1000000", || {
+        let mut large = ptx(Arch::Sm80, "large", (7, 0), 0, ADD);
+        large.temps.push(Temp {
+            id: tensor(4),
+            dtype: DType::U8,
+            shape: vec![500_000.into()],
+            zeroed: false,
+            region: 1,
+        });
+        let (device, both) = (cuda(), kernel(vec![large, ptx(Arch::Sm80, "main", (7, 0), 0, ADD)]));
+        let (x, mut y) = (Tensor::from_slice(&device, [1], &[1]).unwrap(), Tensor::<i32>::zeros(&device, [1]).unwrap());
+        let mut launch = || both.launch(&[Arg::read(&x), Arg::read(&x), Arg::write(&mut y)]);
+        let hog = Tensor::<u8>::zeros(&device, [700_000]).unwrap();
+        let explained = tilekiln::explain(&mut launch).unwrap().remove(0);
+        let reason = "needs a workspace of 500480 bytes, which the device could not give";
+        assert_eq!((explained.launch.variant, &*explained.passed_over[0].1), ("main", reason));
+        device.record(&mut launch).unwrap().run().unwrap();
+        drop(hog);
+        launch().unwrap();
+        assert_eq!((device.last_launch().unwrap().variant, y.to_vec().unwrap()), ("large", vec![6]));
+    });
+}
+
+#[test]
 fn a_lost_device_is_an_error_and_others_go_on() {
     posing("DEVICES=2 LOSE_AT_LAUNCH=3", || {
         let device = Device::best().unwrap();
@@ -255,22 +281,22 @@ fn code_is_loaded_when_asked_for_and_a_refusal_holds_the_log() {
     });
 }
 
-/// Cargo unites the features that a build's crates ask of cudarc, and many pairs of them do not compile.
+/// Cargo unites the features that a build's crates ask of cudarc, and many pairs of them do not compile. This builds
+/// these tests again as such a crate would have them, linked to the simulator, and runs one that launches.
 #[test]
-fn it_compiles_beside_a_crate_that_links_another_version_of_cuda() {
+fn it_runs_beside_a_crate_that_links_another_version_of_cuda() {
     if !tilekiln_lanes::wanted() {
         return;
     }
     let output = Command::new(env!("CARGO"))
-        .args([
-            "check",
-            "--offline",
-            "--no-default-features",
-            "--features=cuda,cudarc/dynamic-linking,cudarc/cuda-11040",
-        ])
+        .args(["test", "--offline", "--config=profile.dev.package.tilekiln-ir.opt-level=0", "--no-default-features"])
+        .args(["--features=cuda,cudarc/dynamic-linking,cudarc/cuda-11040", "--test=handmade"])
         .args(["--target-dir", concat!(env!("CARGO_TARGET_TMPDIR"), "/linked-cudarc")])
+        .args(["--", "--exact", "cuda::launches_and_copies"])
+        .env("LIBRARY_PATH", std::env::var("LD_LIBRARY_PATH").unwrap())
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .output()
         .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(output.status.success() && out.contains("1 passed"), "{out}{err}");
 }

@@ -19,7 +19,7 @@ pub fn add_grid(source: &str, from: u32, to: u32) -> GpuGrid {
 /// `k(x, z, y)` on vectors of i32.
 pub fn kernel(mut artifacts: Vec<Artifact>) -> Built {
     for artifact in &mut artifacts {
-        artifact.temps = vec![Temp { id: tensor(3), dtype: DType::I32, shape: vec![dim(0)], zeroed: true, region: 0 }];
+        artifact.temps.push(Temp { id: tensor(3), dtype: DType::I32, shape: vec![dim(0)], zeroed: true, region: 0 });
         artifact.assertions = vec!["src/k.rs:7:9: negative".into()];
     }
     let shape = [dim(0)];

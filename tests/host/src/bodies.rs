@@ -88,3 +88,20 @@ fn say<const NUMBER: u8>(x: &mut Tensor<i32>) {
         println!("body {NUMBER} sees {}", x.load(0));
     }
 }
+
+/// Fills with 7, or with 8 through a temp that soon outgrows any device.
+#[kernel(body(greedy_fill, variant = "greedy"))]
+pub fn seven(y: &mut Tensor<i32, N>) {
+    fill::<7>(y);
+}
+
+#[kernel]
+fn greedy_fill(y: &mut Tensor<i32, N>) {
+    let mut cube = temp::<i32>((N, N, N));
+    for n in grid(N) {
+        cube.atomic_add((0, 0, n), 8);
+    }
+    for n in grid(N) {
+        y.store(n, cube.load((0, 0, n)));
+    }
+}

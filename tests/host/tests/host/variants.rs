@@ -8,7 +8,7 @@ use tilekiln_host_tests::bodies;
 
 use crate::open;
 
-on_each_device!(in_place printing);
+on_each_device!(in_place printing workspaces);
 
 /// For each device: the value of `mark` by default, as `two`, and as `pairs` on an even length.
 const MARKS: [(&str, [i32; 3]); 5] =
@@ -79,6 +79,33 @@ fn printing(device: &Device) -> Result<()> {
         tilekiln::__private::printed_by(|| ["two", "", "one"].into_iter().try_for_each(&mut launch));
     assert_eq!(printed, "body 2 sees 7\nbody 1 sees 8\n");
     launched
+}
+
+/// A cube of 2^15 is more than a process can address. On wgpu a guard refuses that, but one of 800 passes the guard and
+/// fails the adapter's limit. The interpreter has no artifacts to choose from.
+fn workspaces(device: &Device) -> Result<()> {
+    if device.name() == "reference" {
+        return Ok(());
+    }
+    let huge = if device.name() == "wgpu" { 800 } else { 1 << 15 };
+    for (length, value) in [(4, 8), (huge, 7), (5, 8)] {
+        let mut y = Tensor::<i32>::zeros(device, [length])?;
+        let explained = with_variant("greedy", || tilekiln::explain(|| bodies::seven(&mut y)))?;
+        assert!(y.to_vec()? == vec![value; length]);
+        let reasons = explained[0].to_string();
+        assert_eq!(
+            reasons.contains(&format!("needs a workspace of {} bytes", 4 * length.pow(3))),
+            value == 7,
+            "{reasons}"
+        );
+
+        y.write(&vec![0; length])?;
+        let mut plan = with_variant("greedy", || device.record(|| bodies::seven(&mut y)))?;
+        plan.run()?;
+        assert!(y.to_vec()? == vec![value; length]);
+        assert_eq!(plan.launches(), [explained[0].launch]);
+    }
+    Ok(())
 }
 
 #[test]

@@ -104,9 +104,33 @@ fn split_f64(a: f64) -> vec2u {
     return split_u64(bitcast<u64>(a));
 }
 
+fn trunc_f64(a: f64) -> f64 {
+    // lavapipe rounds an f64 wrongly where its vectors are wider than the processor's, so this reads the bits.
+    let exponent = u32(bitcast<u64>(a) >> 52u) & 0x7ffu;
+    let dropped = select(1075u - min(exponent, 1075u), 63u, exponent < 1023u);
+    return bitcast<f64>((bitcast<u64>(a) >> dropped) << dropped);
+}
+
+fn floor_f64(a: f64) -> f64 {
+    let whole = trunc_f64(a);
+    return select(whole, whole - 1lf, whole > a);
+}
+
+fn ceil_f64(a: f64) -> f64 {
+    let whole = trunc_f64(a);
+    return select(whole, whole + 1lf, whole < a);
+}
+
+fn round_f64(a: f64) -> f64 {
+    let whole = trunc_f64(a);
+    let gap = abs(a - whole);
+    let odd = trunc_f64(whole * 0.5lf) != whole * 0.5lf;
+    return select(whole, whole + select(1lf, -1lf, a < 0lf), (gap > 0.5lf) | ((gap == 0.5lf) & odd));
+}
+
 fn narrow_f64(a: f64) -> u32 {
     // A driver may flush a subnormal f32, whose bits count steps of 2^-149.
-    let subnormal = u32(round(abs(a) * 7.1362384635298e44lf)) | (split_f64(a).y & 0x80000000u);
+    let subnormal = u32(round_f64(abs(a) * 7.1362384635298e44lf)) | (split_f64(a).y & 0x80000000u);
     return select(bitcast<u32>(f32(a)), subnormal, abs(a) < 1.1754943508222875e-38lf);
 }
 

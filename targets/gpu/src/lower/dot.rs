@@ -82,8 +82,8 @@ impl Lowering<'_> {
         acc.regs.iter().zip(sum).map(|(&before, sum)| self.b.binary(BinaryOp::Add, acc.dtype, before, sum)).collect()
     }
 
-    /// Each step reads a few contracted words, of which each covers `packed` bits. The steps are a loop, unless they are
-    /// few and the variant is a fast one.
+    /// Each step reads a few contracted words, of which each covers `packed` bits. The steps are a loop, unless
+    /// they are few and the variant is a fast one.
     fn dot_in_blocks(&mut self, mut sum: Tile, operands: [Value; 2], axes: &Axes, packed: usize) -> Vec<Reg> {
         let (staged, depth) = (operands.map(|operand| self.stage(operand)), self.plan.ordered_bits(axes));
         let fast = self.b.target.warps && self.plan.variant.dense;

@@ -36,8 +36,8 @@ impl Factors {
 pub enum Method {
     /// Products in this layout, then a reduction.
     Direct(Layout),
-    /// Each thread accumulates a block of the result, from operands in shared memory. Where that holds only words, bytes
-    /// are packed along these two contracted bits.
+    /// Each thread accumulates a block of the result, from operands in shared memory. Where that holds only words,
+    /// bytes are packed along these two contracted bits.
     Blocks(Option<[Bit; 2]>),
     /// Tensor cores.
     Cores(Fragments),

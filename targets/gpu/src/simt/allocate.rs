@@ -13,8 +13,8 @@ pub fn allocate(program: &mut Program, target: &Target) {
     measure(&program.body, &mut 0, &mut lives);
     let mut lives: Vec<_> = lives.into_iter().collect();
     lives.sort_by_key(|&(buffer, _)| std::cmp::Reverse(program.buffers[buffer].size));
-    // A small buffer gets memory of its own while there is room, since sharing it would cost a barrier. Without warps, a
-    // reduction's has a word for each thread.
+    // A small buffer gets memory of its own while there is room, since sharing it would cost a barrier. Without warps,
+    // a reduction's has a word for each thread.
     for small in [if target.warps { 512 } else { 1024 }, 0] {
         program.shared = 0;
         for (count, &(buffer, (first, last))) in lives.iter().enumerate() {

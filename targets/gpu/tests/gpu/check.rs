@@ -63,7 +63,10 @@ impl Compiled {
         }
         let [core, upper] = WGSL.map(|arch| tilekiln_gpu::compile_wgsl_as_ptx(&fused, arch).unwrap());
         lanes.extend([("subgroups as ptx", besides(upper, &core)), ("core as ptx", core)]);
-        let [core, upper] = WGSL.map(|arch| tilekiln_gpu::compile(&fused, arch).unwrap());
+        // lavapipe is slow to compile, so each rung runs one variant there. The conformance suite runs the others.
+        let [mut core, mut upper] = WGSL.map(|arch| tilekiln_gpu::compile(&fused, arch).unwrap());
+        core.drain(..core.len() - 1);
+        upper.truncate(1);
         lanes.extend([("wgsl", besides(upper, &core)), ("wgsl", core)].into_iter().filter(|_| *WITH_GPUS));
         Compiled { kernel, lanes }
     }

@@ -1,7 +1,7 @@
 //! Every variant of every rung against the interpreter.
 //!
-//! PTX runs on the simulator, and so do WGSL's schedules, printed as PTX. With the software GPUs of `tests/run`, the
-//! WGSL itself runs too, and ptxas assembles the PTX.
+//! PTX runs on the simulator, and so do WGSL's schedules, printed as PTX. With the software GPUs of `tests/run`, one
+//! variant of each WGSL rung runs as it is, and ptxas assembles the PTX.
 
 mod check;
 mod control;

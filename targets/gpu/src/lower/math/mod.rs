@@ -1,8 +1,8 @@
 //! The transcendental functions of f32 and f64, within the bounds of docs/semantics.md.
 //!
-//! For f32, the hardware's `exp2`, `rsqrt` and reciprocal are good to 2 ULP. Its logarithm and sine are not good enough,
-//! and it has nothing for f64, so the rest are series on a reduced argument. The two types differ in little but the
-//! number of terms. Each function takes its type from the width of its operand.
+//! For f32, the hardware's `exp2`, `rsqrt` and reciprocal are good to 2 ULP. Its logarithm and sine are not good
+//! enough, and it has nothing for f64, so the rest are series on a reduced argument. The two types differ in little but
+//! the number of terms. Each function takes its type from the width of its operand.
 
 mod exponential;
 mod logarithm;

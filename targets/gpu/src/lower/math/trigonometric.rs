@@ -11,8 +11,8 @@ use crate::simt::{Builder, Op, Reg, Type};
 const QUARTER_TAIL: f64 = 6.123_233_995_736_766e-17;
 
 impl Builder {
-    /// `sin(x + quarters * pi / 2)`. Near 2^22 an f32's count of quarter turns can be off by a fraction, so its series are
-    /// long enough for 1.3 rather than pi / 4.
+    /// `sin(x + quarters * pi / 2)`. Near 2^22 an f32's count of quarter turns can be off by a fraction, so its series
+    /// are long enough for 1.3 rather than pi / 4.
     pub(super) fn sine(&mut self, x: Reg, quarters: i64) -> Reg {
         let (ty, width, (sine_terms, cosine_terms)) = (self.type_of(x), self.width(x), self.either(x, (6, 7), (9, 9)));
         let turns = self.by(Op::Mul, x, FRAC_2_PI);

@@ -156,7 +156,8 @@ impl Accessor {
     fn store_field(&self) -> String {
         let (word, mask) = (format!("{}[at >> 2u]", self.array), self.mask());
         let parts = format!(
-            "let shift = (at & 3u) << 3u;\n    let keep = ~({mask}u << shift);\n    let own = (value & {mask}u) << shift;"
+            "let shift = (at & 3u) << 3u;\n    let keep = ~({mask}u << shift);\n    \
+             let own = (value & {mask}u) << shift;"
         );
         if self.verb == Verb::Store {
             return format!("{parts}\n    atomicAnd(&{word}, keep);\n    atomicOr(&{word}, own);");

@@ -85,6 +85,19 @@ pub fn initializing(condition: impl Known) -> bool {
     condition.into()
 }
 
+/// A condition that is known at capture, and so can choose a reference.
+#[diagnostic::on_unimplemented(
+    message = "a run-time `if` cannot choose a `&mut`",
+    note = "use the tensor or the tile inside each arm instead"
+)]
+pub trait Lends: Into<bool> {}
+impl Lends for bool {}
+
+/// The condition of an `if` whose value is a `&mut`.
+pub fn lending(condition: impl Lends) -> bool {
+    condition.into()
+}
+
 /// Makes an arm that never ends take the other's type.
 pub fn same<V>(_: &Option<V>, _: &Option<V>) {}
 

@@ -55,7 +55,7 @@ pub mod __private {
     pub use tilekiln_ir::{CompareOp, ExitKind};
 
     pub use crate::bodies::Body;
-    pub use crate::branch::{branch, initializing, same};
+    pub use crate::branch::{branch, initializing, lending, same};
     pub use crate::call::{Argument, Call, Definition, Instance, Signature, dim, tile_size};
     pub use crate::carried::jump;
     pub use crate::compare::Operands;

@@ -174,6 +174,7 @@ impl Rewriter {
         }
         let otherwise = node.else_branch.as_ref().map(|(_, otherwise)| &**otherwise);
         let diverging = [block_diverges(&node.then_branch), otherwise.is_some_and(diverges)];
+        let lends = block_lends(&node.then_branch) || otherwise.is_some_and(lends);
         self.visit_expr_mut(&mut node.cond);
         let (id, span) = (self.next_id(), node.if_token.span);
         self.scopes.open();
@@ -194,6 +195,11 @@ impl Rewriter {
                 let message = "an `if` that gives a variable its first value cannot jump here; write `let x = if ..`";
                 return Some(syn::Error::new(span, message).into_compile_error());
             }
+            return Some(quote!(#(#attributes)* if #condition #then else #otherwise));
+        }
+        if lends && !left {
+            // A fork would borrow the variable again while the value holds it.
+            let condition = quote_spanned!(condition.span()=> ::tilekiln::__private::lending(#condition));
             return Some(quote!(#(#attributes)* if #condition #then else #otherwise));
         }
         // If both arms jump, what follows is dead, and any jump will do to end it.
@@ -300,6 +306,24 @@ fn has_let(condition: &Expr) -> bool {
     match condition {
         Expr::Let(_) => true,
         Expr::Binary(chain) if matches!(chain.op, BinOp::And(_)) => has_let(&chain.right) || has_let(&chain.left),
+        _ => false,
+    }
+}
+
+fn block_lends(block: &Block) -> bool {
+    matches!(block.stmts.last(), Some(Stmt::Expr(last, None)) if lends(last))
+}
+
+/// Whether an expression's value plainly holds a `&mut`, which no run-time `if` can choose.
+fn lends(expr: &Expr) -> bool {
+    match expr {
+        Expr::Reference(borrow) => borrow.mutability.is_some(),
+        Expr::Tuple(syn::ExprTuple { elems, .. }) | Expr::Array(syn::ExprArray { elems, .. }) => {
+            elems.iter().any(lends)
+        }
+        Expr::Paren(inner) => lends(&inner.expr),
+        Expr::Block(inner) => block_lends(&inner.block),
+        Expr::If(node) => block_lends(&node.then_branch) || node.else_branch.as_ref().is_some_and(|arm| lends(&arm.1)),
         _ => false,
     }
 }

@@ -172,3 +172,21 @@ fn nonnegative(x: Tile<i32>) -> Tile<bool> {
     assert!(x >= 0);
     x == 2
 }
+
+/// Shifts three times, back and forth between a temp and the output.
+#[kernel]
+pub fn ping_pong(x: &Tensor<i32, N>, y: &mut Tensor<i32, N>) {
+    let mut spare = temp::<i32>(N);
+    for step in 0..3 {
+        let (from, to) = if step == 0 {
+            (x, &mut *y)
+        } else if step == 1 {
+            (&*y, &mut spare)
+        } else {
+            (&spare, &mut *y)
+        };
+        for n in grid(N) {
+            to.store(n, from.load(n.index() - 1) + 1);
+        }
+    }
+}

@@ -157,3 +157,8 @@ fn random_numbers() {
     assert!((mean(uniform, 1) - 0.5).abs() < 0.018);
     assert!(mean(normal, 1).abs() < 0.063 && (mean(normal, 2) - 1.0).abs() < 0.089);
 }
+
+#[test]
+fn an_unrolled_if_chooses_tensors() {
+    check(control::ping_pong, &[10, 20, 30, 40, 50], &[1, 2, 3, 13, 23]);
+}

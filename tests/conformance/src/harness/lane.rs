@@ -28,7 +28,7 @@ pub enum Kind {
 
 pub enum Started {
     Here(Device),
-    Apart(Mutex<Worker>),
+    Apart(Box<Mutex<Worker>>),
 }
 
 impl Lane {
@@ -70,7 +70,8 @@ impl Lane {
             Kind::Device => Device::by_name(&self.name).map(Started::Here).map_err(|error| error.to_string()),
             Kind::Emulated(machine) => emulated::open(machine).map(Started::Here),
             Kind::Subgroups(_, size) => {
-                Worker::start(&self.name, subgroups::environment(size)).map(Mutex::new).map(Started::Apart)
+                let worker = Worker::start(&self.name, subgroups::environment(size))?;
+                Ok(Started::Apart(Box::new(Mutex::new(worker))))
             }
         }
     }

@@ -14,7 +14,7 @@ pub mod kernels {
     pub fn operations(y: &mut Tensor<f32, N>) {
         for n in grid(N) {
             let one = full(n, 1.0);
-            y.store(n, std::iter::repeat(one).take(usize::MAX).fold(one, |sum, term| sum + term));
+            y.store(n, std::iter::repeat_n(one, usize::MAX).fold(one, |sum, term| sum + term));
         }
     }
 

@@ -4,6 +4,8 @@ extern crate tilekiln_build as tilekiln;
 
 mod src {
     pub mod control;
+    pub mod debugging;
+    pub mod folding;
     pub mod spellings;
 }
 

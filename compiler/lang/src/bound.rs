@@ -12,7 +12,7 @@ use crate::tile::Tile;
 
 /// One end of a range, such as `span.end()`. It can be shifted, scaled and clamped, but it is not a value: where a
 /// span ends depends on the tile size.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Bound {
     /// The bound, unless it is exactly `size`.
     pub(crate) tile: Option<Tile<i64>>,
@@ -180,7 +180,7 @@ impl<B: IntoBound> Extent for ops::RangeInclusive<B> {
 }
 
 impl Recorder {
-    fn bound_value(&mut self, bound: Bound) -> Value {
+    pub fn bound_value(&mut self, bound: Bound) -> Value {
         match (bound.tile, bound.size) {
             (Some(tile), _) => self.value(tile.handle),
             (None, size) => self.size_value(size.map_or(0.into(), |size| self.size(size)), DType::I64),

@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tilekiln_ir::{Axes, Block, Combiner, Const, Diagnostic, Element, ExitKind, Op, Stmt, Value};
+use tilekiln_ir::{Axes, BinaryOp, Block, Combiner, Const, Diagnostic, Element, ExitKind, Op, Stmt, Value};
 
 use crate::number::Operand;
 use crate::recorder::{Handle, Recorder, RegionKind, refuse, with};
@@ -15,7 +15,8 @@ use crate::tile::Tile;
 /// A tile, or a tuple or an array of tiles that fold together. They broadcast to one shape first.
 ///
 /// The function takes two of them, as single elements. It must be associative, and leave the other unchanged if one is
-/// `identity`, which is made of constants. It may use arithmetic, `select`, `if`, and scalars from around it.
+/// `identity`, which is made of constants. It may use arithmetic, `select`, `if`, and tiles from around it that
+/// lack the folded axes.
 pub trait Tiles: Copy {
     /// Folds an axis or a tuple of axes away, in any order: `combine` must be commutative too.
     #[track_caller]
@@ -111,6 +112,23 @@ fn fold<V: Tiles>(mut tiles: V, spans: &[Span], scan: bool, mut identity: V, com
     tiles
 }
 
+/// The element of a tile that is arithmetic on constants, such as a literal that is cast to a type parameter.
+fn evaluate(recorder: &Recorder, value: Value) -> Option<Const> {
+    let (mut known, mut next) = (HashMap::new(), vec![value]);
+    while let Some(&value) = next.last() {
+        let data = &recorder.kernel.values[value];
+        match data.op.operands().into_iter().find(|operand| !known.contains_key(operand)) {
+            Some(operand) => next.push(operand),
+            None => {
+                let element = data.op.eval(data.dtype, |operand| known.get(&operand).copied())?;
+                known.insert(value, element);
+                next.pop();
+            }
+        }
+    }
+    known.remove(&value)
+}
+
 /// A combiner whose Rust is running.
 struct Capture {
     members: Vec<Value>,
@@ -146,7 +164,7 @@ impl Capture {
                 false => recorder.axes_of(first, spans, name, "the tile"),
             };
             let constant = |tile: &mut Handle| {
-                recorder.kernel.constant(recorder.value(*tile)).unwrap_or_else(|| {
+                evaluate(recorder, recorder.value(*tile)).unwrap_or_else(|| {
                     let help = "pass a literal, and combine a starting value with the result afterwards";
                     recorder.refuse(format!("the identity of this `{name}` is not a constant"), help)
                 })
@@ -168,8 +186,10 @@ impl Capture {
         with(|recorder| {
             let results: Vec<Value> = results.into_iter().map(|result| recorder.value(*result)).collect();
             let body = recorder.close().into_block(Vec::new());
-            let mut inside = self.parameters.iter().copied().collect();
+            let mut inside = self.parameters.iter().map(|&parameter| (parameter, parameter)).collect();
             self.flatten(recorder, &body, &mut inside);
+            let mut results = results.iter().map(|result| *inside.get(result).unwrap_or(result)).collect();
+            self.adopt_tiles(recorder, &mut results);
             let (combiner, scalars) = self.combiner(recorder, &results);
             let operands = [&self.members[..], &scalars].concat();
             for (member, tile) in tiles.into_iter().enumerate().filter(|_| !self.axes.is_empty()) {
@@ -182,8 +202,9 @@ impl Capture {
     }
 
     /// Sorts a block's values into steps and statements outside. No value has an effect, so a branch becomes a `select`.
-    fn flatten(&mut self, recorder: &mut Recorder, block: &Block, inside: &mut HashSet<Value>) {
-        let help = "a combiner does arithmetic on its two arguments, and on scalars that are computed before it";
+    /// `inside` gives the parameter or the step for each value that depends on the parameters.
+    fn flatten(&mut self, recorder: &mut Recorder, block: &Block, inside: &mut HashMap<Value, Value>) {
+        let help = "a combiner does arithmetic on its two arguments, and on tiles that are computed before it";
         if block.exit.kind != ExitKind::Yield {
             recorder.refuse("control leaves this combiner", help);
         }
@@ -197,13 +218,18 @@ impl Capture {
                 }
                 _ => recorder.refuse("this combiner loops, stores, prints or asserts", help),
             };
-            for (value, op) in values {
-                if !op.operands().iter().any(|operand| inside.contains(operand)) {
+            for (value, mut op) in values {
+                if !op.operands().iter().any(|operand| inside.contains_key(operand)) {
                     recorder.kernel.values[value].op = op;
                     recorder.value_scopes[value.as_u32() as usize] = recorder.scope();
                     recorder.push(Stmt::Let(value));
+                } else if let Op::Broadcast(element, _) = op {
+                    inside.insert(value, inside[&element]);
                 } else if op.is_arithmetic() {
-                    inside.insert(value);
+                    op.operands_mut()
+                        .into_iter()
+                        .for_each(|operand| *operand = *inside.get(operand).unwrap_or(operand));
+                    inside.insert(value, value);
                     self.steps.push((value, op));
                 } else {
                     let message = "this is not arithmetic, so it cannot depend on a combiner's arguments";
@@ -213,16 +239,53 @@ impl Capture {
         }
     }
 
-    /// The function, and the scalars that it reads from outside.
-    fn combiner(&self, recorder: &Recorder, results: &[Value]) -> (Combiner, Vec<Value>) {
+    /// The values that the function reads from outside.
+    fn outside(&self, results: &[Value]) -> Vec<Value> {
         let mut known: HashSet<Value> = self.steps.iter().map(|step| step.0).chain(self.parameters.clone()).collect();
         let read = self.steps.iter().flat_map(|step| step.1.operands()).chain(results.iter().copied());
+        read.filter(|&value| known.insert(value)).collect()
+    }
+
+    /// Makes members of the tiles with axes that the function reads from outside, after a flag that only the identity
+    /// lacks. A step takes each tile's element from a side with the flag. Two identities have none, and give a third.
+    fn adopt_tiles(&mut self, recorder: &mut Recorder, results: &mut Vec<Value>) {
+        let mut tiles = self.outside(results);
+        tiles.retain(|&tile| !recorder.shape(tile).is_empty());
+        if tiles.is_empty() {
+            return;
+        }
+        let shape: Axes = tiles.iter().flat_map(|&tile| recorder.shape(tile)).copied().collect();
+        let crossed = &shape & &self.axes;
+        if !crossed.is_empty() {
+            let message = format!("this combiner folds {}, and uses a tile along it", recorder.spell_axes(&crossed));
+            recorder.refuse(message, "it sees one element of each side; make that tile a member of the tuple");
+        }
+        let added = [&[recorder.constant(true.to_const())], &tiles[..]].concat();
+        let mut slot = |model: Value| recorder.argument(recorder.dtype(model), Axes::new());
+        let [earlier, later] = [(); 2].map(|()| added.iter().map(|&model| slot(model)).collect::<Vec<_>>());
+        let flag = slot(added[0]);
+        self.steps.insert(0, (flag, Op::Binary(BinaryOp::Or, earlier[0], later[0])));
+        let picks = (1..added.len()).map(|at| (added[at], Op::Select(earlier[0], earlier[at], later[at])));
+        self.steps.splice(1..1, picks);
+        for (result, &identity) in results.iter_mut().zip(&self.identity) {
+            let choice = Op::Select(flag, *result, recorder.constant(identity));
+            *result = recorder.argument(identity.dtype, Axes::new());
+            self.steps.push((*result, choice));
+        }
+        results.extend([flag].iter().chain(&tiles));
+
+        let count = self.members.len();
+        self.parameters.splice(count..count, earlier);
+        self.parameters.extend(later);
+        self.identity.extend(added.iter().map(|&member| Const::zero(recorder.dtype(member))));
+        let shape = &shape | recorder.shape(self.members[0]);
+        self.members = self.members.iter().chain(&added).map(|&member| recorder.broadcast(member, &shape)).collect();
+    }
+
+    /// The function, and the scalars that it reads from outside.
+    fn combiner(&self, recorder: &Recorder, results: &[Value]) -> (Combiner, Vec<Value>) {
         let (mut scalars, mut steps) = (Vec::new(), Vec::new());
-        for value in read.filter(|&value| known.insert(value)) {
-            if !recorder.shape(value).is_empty() {
-                let message = format!("this combiner uses a tile with {}", recorder.spell_axes(recorder.shape(value)));
-                recorder.refuse(message, "it sees one element of each side; make that tile a member of the tuple");
-            }
+        for value in self.outside(results) {
             match recorder.kernel.constant(value) {
                 Some(constant) => steps.push((value, Op::Const(constant))),
                 None => scalars.push(value),

@@ -18,7 +18,7 @@ const MAX_DIMENSION: i128 = 1 << 40;
 /// A size that is known at launch: a name from a kernel's signature, a literal, or arithmetic on those.
 ///
 /// As an index it is one whole axis, and as a tile's operand it is its [`size`](Dim::size).
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Dim(pub(crate) Handle);
 
 /// What the recorder keeps of a dimension.

@@ -9,10 +9,12 @@ use tilekiln_ir::{
     Stmt, StoreKind, Style, TensorData, TensorId, Value,
 };
 
+use crate::bound::Bound;
 use crate::dim::Dim;
 use crate::number::Integer;
 use crate::recorder::{AxisFacts, Handle, Recorder, RegionKind, peek, with};
 use crate::span::Span;
+use crate::tensor::Tensor;
 use crate::tile::Tile;
 
 /// Stands for a tile in formatted text. It is a noncharacter, which text does not otherwise hold.
@@ -78,11 +80,36 @@ fn format_tile(f: &mut Formatter<'_>, letter: char, tile: Handle) -> fmt::Result
     format(f, letter, |recorder| recorder.value(tile), describe)
 }
 
+fn format_span(f: &mut Formatter<'_>, letter: char, span: Span) -> fmt::Result {
+    let name = |recorder: &Recorder| recorder.kernel.axes[recorder.axis(span.0)].name.clone();
+    format(f, letter, |recorder| recorder.positions(recorder.axis(span.0)), name)
+}
+
+fn format_dim(f: &mut Formatter<'_>, letter: char, dim: Dim) -> fmt::Result {
+    let size = |recorder: &mut Recorder| recorder.emit(DType::I64, Op::Size(recorder.size(dim)));
+    format(f, letter, size, |recorder| recorder.dim_name(dim).to_string())
+}
+
+fn format_bound(f: &mut Formatter<'_>, letter: char, bound: Bound) -> fmt::Result {
+    match (bound.tile, bound.size) {
+        (None, Some(size)) => format_dim(f, letter, size),
+        _ => format(f, letter, |recorder| recorder.bound_value(bound), |_| "a bound".into()),
+    }
+}
+
 macro_rules! formats {
     ($($trait:ident $letter:literal $bound:path,)*) => {$(
         impl<T: $bound> fmt::$trait for Tile<T> {
             fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
                 format_tile(f, $letter, self.handle)
+            }
+        }
+        formats!(integers $trait $letter: Span format_span, Dim format_dim, Bound format_bound);
+    )*};
+    (integers $trait:ident $letter:literal: $($type:ident $format:ident),*) => {$(
+        impl fmt::$trait for $type {
+            fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+                $format(f, $letter, *self)
             }
         }
     )*};
@@ -99,17 +126,15 @@ formats! {
     Binary 'b' Integer,
 }
 
-impl fmt::Display for Span {
+/// The name and the shape. The elements are in tiles that are loaded from it.
+impl<T> fmt::Debug for Tensor<T> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let name = |recorder: &Recorder| recorder.kernel.axes[recorder.axis(self.0)].name.clone();
-        format(f, ' ', |recorder| recorder.positions(recorder.axis(self.0)), name)
-    }
-}
-
-impl fmt::Display for Dim {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let size = |recorder: &mut Recorder| recorder.emit(DType::I64, Op::Size(recorder.size(*self)));
-        format(f, ' ', size, |recorder| recorder.dim_name(*self).to_string())
+        let view = peek(|recorder| {
+            let (tensor, dims) = &recorder.views[recorder.index(self.handle)];
+            (recorder.kernel.interface.tensors[*tensor].name.clone(), dims.clone())
+        });
+        let (name, dims) = view.unwrap_or_default();
+        write!(f, "{name}{dims:?}")
     }
 }
 

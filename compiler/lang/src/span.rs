@@ -10,7 +10,7 @@ use crate::tile::Tile;
 
 /// An axis, with the positions that it covers now: one piece of a `grid` or `tiles` range, the single position of an
 /// `each`, or all of a `whole`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Span(pub(crate) Handle);
 
 /// A new axis that covers all of a dimension or a range, however long.

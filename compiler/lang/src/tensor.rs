@@ -14,7 +14,6 @@ use crate::span::Span;
 use crate::tile::Tile;
 
 /// An array in the device's memory. A kernel's signature also names its dimensions: `&Tensor<f32, M, N>`.
-#[derive(Debug)]
 pub struct Tensor<T> {
     pub(crate) handle: Handle,
     element: PhantomData<T>,

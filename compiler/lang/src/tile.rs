@@ -154,7 +154,10 @@ impl<T: Element> Tile<T> {
     pub fn bitcast<U: Element>(self) -> Tile<U> {
         let (from, to) = (T::DTYPE, U::DTYPE);
         Tile::record(|recorder| {
-            if from.bits() != to.bits() {
+            if from != to && [from, to].contains(&DType::Bool) {
+                recorder
+                    .refuse("a bool has no bits to `bitcast`", "`cast` turns it into 0 or 1, and a number into `!= 0`");
+            } else if from.bits() != to.bits() {
                 let message =
                     format!("`bitcast` keeps the width, but {from} has {} bits and {to} {}", from.bits(), to.bits());
                 recorder.refuse(message, "`cast` to an integer of the right width first");

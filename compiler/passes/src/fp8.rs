@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use tilekiln_ir::{BinaryOp, CompareOp, Const, DType, Fp8, Kernel, Op, UnaryOp, Value};
+use tilekiln_ir::{BinaryOp, Combiner, CompareOp, Const, DType, Fp8, Kernel, Op, UnaryOp, Value};
 
 use crate::edit::{Builder, each_grid, rewrite};
 use crate::simplify;
@@ -14,43 +14,82 @@ const INFINITY: u32 = 0x7f80_0000;
 
 /// The same kernel, with u8 wherever it has an 8-bit float: in its tensors and scalars too.
 pub fn without_fp8(kernel: &Kernel) -> Cow<'_, Kernel> {
-    let mut formats: HashMap<Value, Fp8> =
-        kernel.values.iter().filter_map(|(value, data)| Some((value, data.dtype.fp8()?))).collect();
-    if formats.is_empty() {
+    if !kernel.values.values().any(|data| data.dtype.fp8().is_some() || combines_fp8(&data.op)) {
         return Cow::Borrowed(kernel);
     }
     let mut kernel = kernel.clone();
-    let to_byte = |dtype: &mut DType| *dtype = dtype.fp8().map_or(*dtype, |_| DType::U8);
     kernel.interface.tensors.values_mut().for_each(|data| to_byte(&mut data.dtype));
     kernel.interface.scalars.values_mut().for_each(|data| to_byte(&mut data.dtype));
+    let mut formats: HashMap<Value, Fp8> =
+        kernel.values.iter().filter_map(|(value, data)| Some((value, data.dtype.fp8()?))).collect();
     for data in kernel.values.values_mut() {
         to_byte(&mut data.dtype);
-        if let Op::Const(constant) = &mut data.op {
-            to_byte(&mut constant.dtype);
-        }
+        retype(&mut data.op);
     }
     each_grid(&mut kernel, |kernel, grid| {
         rewrite(kernel, &mut grid.body, |b, stmt| {
             let value = defined(stmt)?;
-            match b.kernel.values[value].op {
-                Op::Cast(from) if formats.contains_key(&from) || formats.contains_key(&value) => {
-                    let wide = formats.get(&from).map_or(from, |&format| decode(b, format, from));
-                    let Some(&format) = formats.get(&value) else { return Some(b.cast(wide, b.dtype(value))) };
-                    let narrow = encode(b, format, wide);
-                    formats.insert(narrow, format);
-                    Some(narrow)
-                }
-                Op::Compare(op, x, y) => {
-                    let format = *formats.get(&x)?;
-                    let [x, y] = [x, y].map(|side| decode(b, format, side));
-                    Some(b.add(DType::Bool, Op::Compare(op, x, y)))
-                }
-                _ => None,
-            }
+            let op = b.kernel.values[value].op.clone();
+            let (from, to) = (formats.get(op.operands().first()?).copied(), formats.get(&value).copied());
+            let new = expand(b, &op, from, to, b.dtype(value))?;
+            formats.extend(to.map(|format| (new, format)));
+            Some(new)
         });
     });
     simplify(&mut kernel);
     Cow::Owned(kernel)
+}
+
+fn combines_fp8(op: &Op) -> bool {
+    let Op::Combine { combiner, .. } = op else { return false };
+    combiner.inputs().chain(combiner.steps.iter().map(|step| step.0)).any(|dtype| dtype.fp8().is_some())
+}
+
+fn to_byte(dtype: &mut DType) {
+    *dtype = dtype.fp8().map_or(*dtype, |_| DType::U8);
+}
+
+/// Changes the types that an operation holds.
+fn retype(op: &mut Op) {
+    let combines = combines_fp8(op);
+    match op {
+        Op::Const(constant) => to_byte(&mut constant.dtype),
+        Op::Combine { combiner, .. } if combines => *combiner = on_bytes(combiner).into(),
+        _ => {}
+    }
+}
+
+/// The same function, rebuilt in a kernel whose values are its slots.
+fn on_bytes(combiner: &Combiner) -> Combiner {
+    let (mut bytes, mut slots) = (combiner.clone(), Kernel::default());
+    bytes.identity.iter_mut().for_each(|member| to_byte(&mut member.dtype));
+    bytes.scalars.iter_mut().for_each(to_byte);
+    let b = &mut Builder::new(&mut slots, Default::default());
+    let inputs: Vec<Value> = bytes.inputs().map(|dtype| b.add(dtype, Op::Argument)).collect();
+    bytes.results = combiner.apply([&inputs, &[], &[]], |op, mut dtype, operands| {
+        let (mut op, from, to) = (op.clone(), operands.first().and_then(|operand| operand.0.fp8()), dtype.fp8());
+        op.operands_mut().into_iter().zip(operands).for_each(|(slot, operand)| *slot = operand.1);
+        retype(&mut op);
+        to_byte(&mut dtype);
+        expand(b, &op, from, to, dtype).unwrap_or_else(|| b.add(dtype, op))
+    });
+    bytes.steps = slots.values.values().skip(inputs.len()).map(|data| (data.dtype, data.op.clone())).collect();
+    bytes
+}
+
+/// Arithmetic for a cast or a comparison whose first operand had the format `from`, or whose result had `to`.
+fn expand(b: &mut Builder, op: &Op, from: Option<Fp8>, to: Option<Fp8>, dtype: DType) -> Option<Value> {
+    match *op {
+        Op::Cast(value) if from.or(to).is_some() => {
+            let wide = from.map_or(value, |format| decode(b, format, value));
+            Some(if let Some(format) = to { encode(b, format, wide) } else { b.cast(wide, dtype) })
+        }
+        Op::Compare(op, x, y) if let Some(format) = from => {
+            let [x, y] = [x, y].map(|side| decode(b, format, side));
+            Some(b.add(DType::Bool, Op::Compare(op, x, y)))
+        }
+        _ => None,
+    }
 }
 
 /// The f32 that a byte stands for. No step has a subnormal float, which WGSL might flush.

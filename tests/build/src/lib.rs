@@ -2,6 +2,10 @@
 
 #[doc(hidden)]
 pub mod control;
+#[doc(hidden)]
+pub mod debugging;
+#[doc(hidden)]
+pub mod folding;
 mod project;
 #[doc(hidden)]
 pub mod spellings;

@@ -1,7 +1,7 @@
 //! Runs the kernels of this crate's library, on the CPU and at each of the interpreter's cuts.
 
 use tilekiln::{AsView, Device, Element, Result, Tensor, f16};
-use tilekiln_build_tests::{control, spellings};
+use tilekiln_build_tests::{control, debugging, folding, spellings};
 
 fn devices() -> [Device; 4] {
     ["cpu", "reference:1", "reference:3", "reference:whole"].map(|name| Device::by_name(name).unwrap())
@@ -161,4 +161,33 @@ fn random_numbers() {
 #[test]
 fn an_unrolled_if_chooses_tensors() {
     check(control::ping_pong, &[10, 20, 30, 40, 50], &[1, 2, 3, 13, 23]);
+}
+
+#[test]
+fn a_combiner_reads_its_rows_tiles() {
+    let expect = [[2, 5, 7, 3, 8, 11], [3, 3, 3, 5, 5, 5]].concat();
+    check_shaped(folding::limited, (&[2, 3], &[2, 3, 4, 3, 5, 4]), (&[2, 2, 3], &expect));
+    check_shaped(folding::limited, (&[2, 0], &[0; 0]), (&[2, 2, 0], &[0; 0]));
+}
+
+#[test]
+fn a_combiner_holds_8_bit_floats() {
+    let peaks = [-7.0f32, -2.0, -2.0, 3.0, 3.0, 12.0].repeat(2);
+    check_shaped(folding::coarse_peaks, (&[1, 6], &[-7.1f32, -2.05, -9.1, 3.05, 0.99, 12.2]), (&[2, 1, 6], &peaks));
+}
+
+#[test]
+fn spans_bounds_dimensions_and_tensors_print() {
+    for device in devices() {
+        let input = Tensor::<f32>::zeros(&device, [1]).unwrap();
+        let ((), text) = tilekiln::__private::printed_by(|| debugging::describe(&input, 26).unwrap());
+        assert_eq!(text, "input[1] 26 0x1a 001 26..27\n0..1\n", "on {}", device.name());
+    }
+}
+
+#[test]
+fn a_dropped_nan_is_not_blamed_for_another() {
+    let device = Device::by_name("reference:whole:nan").unwrap();
+    let error = run(&device, (&[3], &[4.0f32, -0.5, -2.0]), &[3], debugging::root_or_log).unwrap_err();
+    assert!(error.to_string().contains("the first NaN comes from this `log`"), "{error}");
 }

@@ -331,9 +331,9 @@ pub fn loads_in_a_combiner(x: &Tensor<i32, N>, y: &mut Tensor<i32, N>) {
 }
 
 #[kernel]
-pub fn uses_a_row_in_a_combiner(x: &Tensor<f32, M, N>, y: &mut Tensor<f32, M, N>) {
+pub fn uses_the_folded_axis_in_a_combiner(x: &Tensor<f32, M, N>, y: &mut Tensor<f32, M, N>) {
     for m in grid(M) {
-        let decay = x.load((m, 0));
+        let decay = x.load((m, N));
         y.store((m, N), x.load((m, N)).scan(N, 0.0, |a, b| a * decay + b));
     }
 }
@@ -342,5 +342,12 @@ pub fn uses_a_row_in_a_combiner(x: &Tensor<f32, M, N>, y: &mut Tensor<f32, M, N>
 pub fn starts_a_scan_from_a_load(x: &Tensor<f32, N>, y: &mut Tensor<f32, N>) {
     for () in grid(()) {
         y.store(N, x.load(N).scan(N, x.load(0), |a, b| a + b));
+    }
+}
+
+#[kernel]
+pub fn bitcasts_a_bool(x: &Tensor<f32, N>, y: &mut Tensor<u8, N>) {
+    for n in grid(N) {
+        y.store(n, x.load(n).is_nan().bitcast());
     }
 }

@@ -28,9 +28,20 @@ impl Machine<'_, '_> {
             Op::Cast(_) if data.dtype.is_int() => self.refuse_nan(inherited, "becomes an integer", &data.location)?,
             _ => {}
         }
-        let live = tile.spread(&self.shape(data.axes.iter().copied(), |span| span.live)?);
-        let found = live.iter().any(|&bits| Const { dtype: data.dtype, bits }.to_float().is_nan());
-        Ok(found.then(|| inherited.unwrap_or(value)))
+        let live = self.shape(data.axes.iter().copied(), |span| span.live)?;
+        let is_nan = |dtype, bits| Const { dtype, bits }.to_float().is_nan();
+        let Some(lane) = tile.spread(&live).iter().position(|&bits| is_nan(data.dtype, bits)) else { return Ok(None) };
+        // A NaN in another lane of an operand, or on the side that `select` drops, is not the cause of this one.
+        let element = |operand: Value| self.tiles[operand].spread(&live)[lane];
+        let cause = match data.op {
+            Op::Select(condition, yes, no) => self.tiles[if element(condition) != 0 { yes } else { no }].nan,
+            ref op if op.is_arithmetic() => {
+                let holds_nan = |&operand: &Value| is_nan(self.kernel.values[operand].dtype, element(operand));
+                op.operands().into_iter().find(holds_nan).and_then(|operand| self.tiles[operand].nan)
+            }
+            _ => inherited,
+        };
+        Ok(Some(cause.unwrap_or(value)))
     }
 
     /// Fails if there is a NaN's `origin`. `fate` is what happens to it `at` another place.
@@ -42,6 +53,7 @@ impl Machine<'_, '_> {
             Op::Scalar(scalar) => format!("is the argument `{}`", interface.scalars[scalar].name),
             Op::Unary(op, _) => format!("comes from this `{}`", op.name()),
             Op::Binary(op, ..) => format!("comes from this `{}`", op.name()),
+            Op::Combine { .. } => "comes from this combiner, which also gets its identity on both sides".to_owned(),
             _ => "arises here".to_owned(),
         };
         Err(Diagnostic::new(&origin.location, format!("the first NaN {cause}, and {fate} on line {}", at.line)))

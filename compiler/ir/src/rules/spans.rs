@@ -56,11 +56,12 @@ impl Checker<'_> {
                 self.marks.extend(mark.map(|mark| (*value, mark)));
                 Ok(())
             }
-            Stmt::Store { kind, index, value, location, .. } => {
+            Stmt::Store { kind, tensor, index, value, location } => {
                 self.whole_bounds(index.iter().filter_map(|coord| coord.axis()))?;
                 self.unmarked(index.iter().filter_map(|coord| coord.value()), location)?;
                 match (self.marks.get(value), kind) {
                     (Some(Mark::Partial(op, _)), StoreKind::Atomic(atomic)) if op == atomic => Ok(()),
+                    (Some(Mark::Bound(_)), _) if kernel.interface.is_log(*tensor) => Ok(()),
                     _ => self.unmarked([*value], location),
                 }
             }

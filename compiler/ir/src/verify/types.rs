@@ -118,9 +118,6 @@ fn steps(combiner: &Combiner) -> Result<(), String> {
         let step = slots.add(*dtype, op.clone(), Location::default());
         value(&slots, &slots.values[step])?;
     }
-    require(slots.values.values().all(|slot| slot.dtype.fp8().is_none()), || {
-        "a combiner cannot hold an 8-bit float; `cast` before or after it".to_owned()
-    })?;
     let given = combiner.results.iter().map(|&slot| slots.values.get(slot).map(|data| data.dtype));
     require(given.eq(combiner.identity.iter().map(|member| Some(member.dtype))), || {
         "a combiner does not give the types that it takes".to_owned()

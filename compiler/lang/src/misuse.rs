@@ -40,3 +40,28 @@ explain! {
     [] Interval, Span, NOT_CUT;
     [] Dim, Span, NOT_CUT;
 }
+
+#[track_caller]
+fn adapted<T>(adapter: &str, help: &str) -> Empty<T> {
+    with(|recorder| recorder.refuse(format!("a run-time loop has no `{adapter}`"), help))
+}
+
+/// The adapters that Rust's ranges are most often given. rustc would suggest `into_iter`, which is no cure.
+macro_rules! adapters {
+    ($($type:ty),*) => {$(
+        #[doc(hidden)]
+        impl $type {
+            #[track_caller]
+            pub fn rev(self) -> Empty<Span> {
+                adapted("rev", "loop with `for i in each(N)`, and index with `N - 1 - i.index()`")
+            }
+
+            #[track_caller]
+            pub fn step_by(self, _: usize) -> Empty<Span> {
+                adapted("step_by", "loop with `for i in each(N.div_ceil(step))`, and index with `i * step`")
+            }
+        }
+    )*};
+}
+
+adapters!(Cut, Interval);

@@ -351,3 +351,21 @@ pub fn bitcasts_a_bool(x: &Tensor<f32, N>, y: &mut Tensor<u8, N>) {
         y.store(n, x.load(n).is_nan().bitcast());
     }
 }
+
+#[kernel]
+pub fn reverses_a_loop(y: &mut Tensor<f32, N>) {
+    for () in grid(()) {
+        for n in each(N).rev() {
+            y.store(n, y.load(n + 1));
+        }
+    }
+}
+
+#[kernel]
+pub fn steps_over_a_range(y: &mut Tensor<f32, N>) {
+    for () in grid(()) {
+        for n in (0..N).step_by(2) {
+            y.store(n, 1.0);
+        }
+    }
+}

@@ -20,7 +20,7 @@ lack() {
         python3 -c 'import ensurepip, sys, venv; sys.exit(sys.version_info < (3, 11))' &>/dev/null ||
             echo "python3, 3.11 or newer, with its venv module (Debian: python3-venv)"
         ;;
-    micromamba) type -P micromamba >/dev/null || echo "micromamba, which installs lavapipe from conda-forge" ;;
+    micromamba) type -P micromamba >/dev/null || echo "micromamba, which installs lavapipe and Open MPI from conda-forge" ;;
     cargo) type -P cargo >/dev/null || echo "cargo, of Rust 1.95 or newer" ;;
     rustfmt) cargo fmt --version &>/dev/null || echo "rustfmt (rustup component add rustfmt)" ;;
     clippy) cargo clippy --version &>/dev/null || echo "clippy (rustup component add clippy)" ;;
@@ -57,6 +57,7 @@ is_installed() {
     # A virtual environment's python is a link, which dangles once the machine's Python is replaced.
     local witness=bin/python
     [[ $1 != vulkan ]] || witness=lavapipe.json
+    [[ $1 != mpi ]] || witness=programs/mpirun
     [[ $1 != tint ]] || witness=node_modules/webgpu/package.json
     if [[ $1 == aarch64 ]]; then
         if has_aarch64_programs; then return 0; fi
@@ -93,6 +94,11 @@ make_aarch64_kit() {
     done
 }
 
+make_conda_kit() {
+    micromamba create --yes --quiet --prefix "$tools/$1" --override-channels --channel conda-forge \
+        --file "$root/tests/tools/$1.txt"
+}
+
 make_kit() {
     local folder=$tools/$1 program
     case $1 in
@@ -111,9 +117,13 @@ make_kit() {
         pins tint | xargs npm install --silent --prefix "$folder" --save-exact --ignore-scripts --no-audit --no-fund
         (cd "$folder" && node --input-type=module --eval 'import "webgpu"')
         ;;
+    mpi)
+        make_conda_kit mpi
+        mkdir "$folder/programs"
+        ln -s ../bin/mpicc ../bin/mpirun "$folder/programs"
+        ;;
     vulkan)
-        micromamba create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge \
-            --file "$root/tests/tools/vulkan.txt"
+        make_conda_kit vulkan
         # Only the loader goes on the library path: the kit's own libstdc++ and zlib must not reach other programs.
         mkdir "$folder/loader"
         ln -s ../lib/libvulkan.so.1 "$folder/loader/libvulkan.so.1"
@@ -145,7 +155,7 @@ install() {
         case $kit in
         aarch64) needs+=(apt-get) ;;
         tint) needs+=(node npm) ;;
-        vulkan) needs+=(micromamba) ;;
+        mpi | vulkan) needs+=(micromamba) ;;
         peers) needs+=(python3 c++) ;;
         *) needs+=(python3) ;;
         esac

@@ -49,6 +49,11 @@ impl Rung {
         Some(Rung { feature: Some(feature), products, ..Rung::of(arch)? })
     }
 
+    /// The rows that share each vector of an inline dot. Each has a sum of integers and one of their scaled totals.
+    pub fn inline_rows(self) -> u32 {
+        self.block.0 * self.block.1 / 2
+    }
+
     /// The lanes in one row of a dot's accumulators.
     pub fn panel(self) -> u32 {
         self.lanes * self.block.1

@@ -10,7 +10,7 @@ import os
 import sys
 from dataclasses import asdict
 
-from harness import ptx
+from harness import llm, ptx
 from harness.costs import COSTS
 from harness.peers import tilekiln
 from harness.peers.libraries import LIBRARIES
@@ -21,7 +21,7 @@ from harness.workloads import HEADLINE, SWEEPS, WORKLOADS
 
 PEERS = [tilekiln.NAME, *LIBRARIES]
 RACED = ["speed", "spellings", "rungs", "debug"]
-SECTIONS = [*RACED, "cliffs", *COSTS, "ptx"]
+SECTIONS = [*RACED, "cliffs", *COSTS, "llm", "ptx"]
 SWEEP_PEERS = [tilekiln.NAME, "numpy", "onnxruntime"]
 
 
@@ -63,7 +63,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     args = parse_arguments()
     # Every build ends before the first timing begins.
-    if tilekiln.NAME in args.peers and set(args.sections) - {"rebuild", "scaling", "ptx"}:
+    if tilekiln.NAME in args.peers and set(args.sections) - {"rebuild", "scaling", "llm", "ptx"}:
         tilekiln.binary("release")
     if "debug" in args.sections:
         tilekiln.binary("dev")
@@ -79,6 +79,8 @@ def main() -> int:
                 report.costs += COSTS[section](args.workloads, args.rounds)
             elif section == "cliffs":
                 report.cliffs = race(list(SWEEPS), SWEEP_PEERS, ["speed"], args.rounds, args.seconds / 2)
+            elif section == "llm":
+                report.llm = llm.race(args.rounds)
             elif section == "ptx":
                 report.ptx = ptx.figures()
         except tilekiln.BenchError as error:

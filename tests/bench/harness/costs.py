@@ -1,5 +1,6 @@
 """What tilekiln costs besides its kernels' time: a launch, memory and a rebuild; and what fusion saves."""
 
+import time
 from dataclasses import dataclass
 
 from harness.peers import tilekiln
@@ -26,7 +27,10 @@ class Cost:
 def launch(_names: list[str], _rounds: int) -> list[Cost]:
     measured = tilekiln.call("--launch")
     plan = measured["plan"]
+    began = time.perf_counter()
+    tilekiln.call("--first", device="")
     return [
+        Cost("a process that launches one tiny kernel", 1e3 * (time.perf_counter() - began), "ms", 100),
         Cost("tiny launch, median", measured["median_ns"], "ns", 1000),
         Cost(f"allocations in {measured['launches']} tiny launches", measured["allocations"], "", 0),
         Cost("tiny node of a plan, median", plan["median_ns"], "ns", 1000),

@@ -5,6 +5,7 @@ import statistics
 from dataclasses import dataclass, field
 
 from harness.costs import Cost
+from harness.llm import Generation, print_generations
 from harness.peers.tilekiln import CRANELIFT_RUNG, NAME, ONE_CORE, RUNGS
 from harness.results import Result
 from harness.rounds import Race, Standing, is_ours
@@ -20,6 +21,7 @@ class Report:
     race: Race | None = None
     cliffs: Race | None = None
     costs: list[Cost] = field(default_factory=list)
+    llm: list[Generation] = field(default_factory=list)
     ptx: str = ""
     errors: list[str] = field(default_factory=list)
 
@@ -48,6 +50,8 @@ def print_report(report: Report) -> None:
     for cost in report.costs:
         aim = f"{'' if cost.is_floor else 'under '}{cost.limit:g}" if cost.limit else "none"
         print(f"{cost.what:<52}{cost.value:>9.4g} {cost.unit:<14}aim: {aim:<12}{verdict(cost.met())}")
+    if report.llm:
+        print_generations(report.llm)
     if report.ptx:
         print(f"\n{report.ptx.rstrip()}")
     for error in report.errors:
@@ -89,7 +93,8 @@ def print_summary(race: Race) -> None:
             continue
         peer = f"  {theirs.peer:<28}{theirs.best_ms:>9.3f}"
         if ratio := standing.ratios.get(NAME):
-            outcome = f"{ratio:>8.2f}{standing.aim:>7.2f}  {verdict(ratio >= standing.aim)}"
+            limit = f"{standing.limit_ms:>10.3f}{standing.limit_ms / (ours.best_ms or math.nan):>7.0%}"
+            outcome = f"{ratio:>8.2f}{standing.aim:>7.2f}  {verdict(ratio >= standing.aim):<7}{limit}"
             lines.append(f"{name:<18}{ours.best_ms:>12.3f}{peer}{outcome}")
         else:
             lines.append(f"{name:<18}{ours.status:>12}{peer}")
@@ -98,7 +103,8 @@ def print_summary(race: Race) -> None:
         mean = statistics.geometric_mean(ratios)
         lines.append(f"{'geometric mean':<69}{mean:>8.2f}{HEADLINE_AIM:>7.2f}  {verdict(mean >= HEADLINE_AIM)}")
     if lines:
-        print(f"\n{'best times':<18}{'tilekiln ms':>12}  {'fastest peer':<28}{'ms':>9}{'ratio':>8}{'aim':>7}")
+        peer = f"{'fastest peer':<28}{'ms':>9}{'ratio':>8}{'aim':>7}"
+        print(f"\n{'best times':<18}{'tilekiln ms':>12}  {peer}{'limit ms':>19}{'share':>7}")
         print(*lines, sep="\n")
 
 

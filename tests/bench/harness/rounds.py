@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from harness import worker
+from harness.limits import limit_ms
 from harness.peers import tilekiln
 from harness.results import Result, merge
 from harness.workloads import WORKLOADS, make_inputs, reference
@@ -24,6 +25,7 @@ class Standing:
     bytes: int
     tolerance: float
     aim: float
+    limit_ms: float  # what the machine allows
     fastest: str | None  # of the libraries that were right
     ratios: dict[str, float]  # its best time over that of each of our variants that was right
     results: list[Result]
@@ -59,20 +61,22 @@ def race(names: list[str], peers: list[str], sections: list[str], rounds: int, s
                 versions[peer], rows = worker.take_turn(peer, names, data, seconds)
             results += rows
             print(f"{peer}: {time.perf_counter() - start:.0f} s", file=sys.stderr)
+        limits = {n: min(limit_ms(data, WORKLOADS[n].flops, *sizes[n]) for _ in range(rounds)) for n in names}
         others = (others_cpu_seconds() - others) / (time.perf_counter() - began)
-    return Race(round(max(others, 0), 2), versions, {name: rank(name, sizes[name], results) for name in names})
+    standings = {name: rank(name, sum(sizes[name]), limits[name], results) for name in names}
+    return Race(round(max(others, 0), 2), versions, standings)
 
 
 def is_ours(result: Result) -> bool:
     return result.peer.partition("/")[0] == tilekiln.NAME
 
 
-def prepare(name: str, data: Path) -> int:
-    """Save the reference and the inputs; return the bytes a kernel must move."""
+def prepare(name: str, data: Path) -> tuple[int, int]:
+    """Save the reference and the inputs; return the bytes that a kernel must read and write."""
     xs = make_inputs(name)
     want = reference(WORKLOADS[name].op, xs)
     np.savez(data / f"{name}.npz", want, *xs)
-    return sum(x.nbytes for x in xs) + 4 * want.size
+    return sum(x.nbytes for x in xs), 4 * want.size
 
 
 def others_cpu_seconds() -> float:
@@ -82,7 +86,7 @@ def others_cpu_seconds() -> float:
     return busy - sum(os.times()[:4])
 
 
-def rank(name: str, nbytes: int, results: list[Result]) -> Standing:
+def rank(name: str, nbytes: int, limit: float, results: list[Result]) -> Standing:
     cases: dict[str, list[Result]] = {}
     for r in results:
         if r.workload == name:
@@ -93,4 +97,4 @@ def rank(name: str, nbytes: int, results: list[Result]) -> Standing:
     fastest = next(iter(theirs), None)
     ratios = {peer: theirs[fastest] / best for peer, best in ours.items()} if fastest else {}
     work = WORKLOADS[name]
-    return Standing(work.flops, nbytes, work.tolerance, work.aim, fastest, ratios, rows)
+    return Standing(work.flops, nbytes, work.tolerance, work.aim, limit, fastest, ratios, rows)

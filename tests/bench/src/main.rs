@@ -19,7 +19,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use serde_json::{Value, json};
-use tilekiln::{Device, ErrorKind};
+use tilekiln::{Device, ErrorKind, Tensor};
 
 use cases::Case;
 use options::{Options, Task, USAGE};
@@ -49,6 +49,12 @@ fn run(options: &Options) -> Fallible<()> {
             let [(plain, mut value), (planned, plan)] = measure::launch(&Device::best()?, options.duration)?.map(cost);
             value["plan"] = plan;
             (format!("plain: {plain}\nin a plan: {planned}"), value)
+        }
+        Task::First => {
+            let device = Device::best()?;
+            let (x, mut y) = (Tensor::from_slice(&device, [1, 2], &[1.0f32, 1.0])?, Tensor::zeros(&device, [1, 2])?);
+            kernels::softmax(&x, &mut y)?;
+            (format!("{:?} on {device}", y.to_vec()?), json!(y.to_vec()?))
         }
         Task::Fusion => {
             let timings = fusion::time_all(&Device::best()?, options.duration)?;

@@ -16,6 +16,7 @@ a sample of its output against f64. TILEKILN_DEVICE and TILEKILN_THREADS choose 
   --seconds S    time each case for S seconds (default 0.5)
   --list         name the cases instead
   --launch       time a tiny launch, alone and in a plan, and count its allocations instead
+  --first        launch one tiny kernel and end instead, so that the whole process can be timed
   --fusion       time blocks of kernels fused and launched one by one instead
   --memory       measure one case's peak memory beyond its tensors instead
   --data FOLDER  read input I from FOLDER/WORKLOAD.I.f32 and write FOLDER/WORKLOAD.output.f32, unchecked
@@ -26,6 +27,7 @@ pub enum Task {
     Time,
     List,
     Launch,
+    First,
     Fusion,
     Memory,
     Version,
@@ -60,6 +62,7 @@ impl Options {
                 "--json" => options.json = true,
                 "--list" => options.task = Task::List,
                 "--launch" => options.task = Task::Launch,
+                "--first" => options.task = Task::First,
                 "--fusion" => options.task = Task::Fusion,
                 "--memory" => options.task = Task::Memory,
                 "--version" => options.task = Task::Version,

@@ -48,6 +48,9 @@ def figures(outcomes: Sequence[Outcome], simulated: bool) -> list[Figure]:
                     found.append(
                         Figure("launch", "tilekiln", choice, own * 1e6, None, "", own / bare, "bare", aim, met)
                     )
+            case ["llm", _, _]:
+                for job, each in ("prompt", result["seconds_in_prompt"]), ("decode", seconds):
+                    found.append(Figure(item, "tilekiln", job, each * 1e6, 1 / each, "tokens/s"))
             case [*_, who, tile]:
                 choice = f"{tile} ({result['variant']})" if "variant" in result else tile
                 times.setdefault(Workload.of(item), []).append((seconds, who, choice))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kit import batch, machine
 from kit.batch import Limits, Outcome
-from kit.workloads import workloads
+from kit.workloads import FORMATS, workloads
 
 # The device's time for one figure.
 SECONDS = 0.2
@@ -20,6 +20,7 @@ def ours(run: machine.Run, limits: Limits) -> list[Outcome]:
     for workload in workloads(run.simulated):
         tiles = [tile for kernel, tile in listed.result[workload.dtype] if kernel == workload.kernel]
         items += [f"{workload}/{rung}/{tile}" for rung in machine.RUNGS for tile in tiles]
+    items += [f"llm/{weights}/{'tiny' if run.simulated else '135m'}" for weights in FORMATS]
     items = run.select(items)
     if run.gpu.status != "passed":
         return batch.not_run(items, run.gpu.reason)
@@ -35,8 +36,9 @@ def ours(run: machine.Run, limits: Limits) -> list[Outcome]:
 def peers(run: machine.Run, limits: Limits) -> list[Outcome]:
     """A peer that fails is no fault of ours, so it counts as not run. Beside the simulator, the peers use the CPU."""
     chosen = workloads(run.simulated)
+    offered = [workload for workload in chosen if workload.kernel != "matvec_q4"]
     pytorch = run.select(
-        [f"{workload}/pytorch/{'cublas' if workload.kernel == 'matmul' else 'eager'}" for workload in chosen]
+        [f"{workload}/pytorch/{'cublas' if workload.kernel == 'matmul' else 'eager'}" for workload in offered]
     )
     forced, native = (
         run.select([f"{workload}/{who}/{choice}" for workload in chosen for choice in workload.triton_choices])

@@ -1,6 +1,7 @@
 """What is timed, at what size, and against which aim."""
 
 from dataclasses import dataclass
+from math import prod
 
 AIM = 0.9
 LAUNCH_AIM = 1.2
@@ -14,10 +15,16 @@ TRITON_CHOICES = {
     "bias_gelu": ("1x1024.w4.s1", "4x1024.w8.s1"),
 }
 
+# The memory-bound kernels, with the bytes that they read and write for each element of their sizes.
+BYTES = {"softmax": 8, "bias_gelu": 8, "add": 12, "rms_norm": 8, "sum": 4, "transpose": 8, "matvec_q4": 18 / 32}
+
+# The formats of the language model's weights.
+FORMATS = ("f16", "q8_0", "q4_0")
+
 
 @dataclass(frozen=True)
 class Workload:
-    """A kernel at one size: M, K and N; heads, length and width; or rows and columns."""
+    """A kernel at one size: M, K and N; heads, length and width; rows and columns; or a length."""
 
     kernel: str
     dtype: str
@@ -34,14 +41,15 @@ class Workload:
 
     @property
     def memory_bound(self) -> bool:
-        return self.kernel in ("softmax", "bias_gelu")
+        return self.kernel in (*BYTES, "decode")
 
     @property
     def work(self) -> int:
         """The bytes read and written if it is memory-bound, and otherwise the operations of its dots."""
-        if self.memory_bound:
-            rows, columns = self.sizes
-            return 4 * (2 * rows * columns + (columns if self.kernel == "bias_gelu" else 0))
+        if self.kernel in BYTES:
+            return int(BYTES[self.kernel] * prod(self.sizes))
+        if self.kernel == "decode":
+            return 8 * prod(self.sizes[1:])
         if self.kernel == "attention":
             heads, length, width = self.sizes
             return 2 * heads * length * (length + 1) * width
@@ -51,11 +59,11 @@ class Workload:
     @property
     def triton_choices(self) -> tuple[str, ...]:
         product = "single product" if self.dtype == "f32" else "half product"
-        return TRITON_CHOICES.get(self.kernel) or TRITON_CHOICES[product]
+        return TRITON_CHOICES.get(product if self.kernel in ("matmul", "linear_gelu") else self.kernel, ())
 
 
 def workloads(small: bool) -> list[Workload]:
-    """The most telling first, since the budget cuts from the end. The memory-bound ones far exceed any GPU's cache."""
+    """The most telling first, since the budget cuts from the end. The memory-bound ones exceed any GPU's cache."""
     table = [
         ("matmul", "f16", (4096, 4096, 4096), (24, 48, 40)),
         ("attention", "f16", (32, 4096, 64), (2, 19, 64)),
@@ -66,5 +74,11 @@ def workloads(small: bool) -> list[Workload]:
         ("matmul", "f32", (4096, 4096, 4096), (24, 16, 40)),
         ("linear_gelu", "f32", (4096, 1024, 4096), (24, 16, 40)),
         ("softmax", "f32", (65536, 1024), (5, 72)),
+        ("decode", "f32", (8, 524288, 128), (8, 40, 128)),
+        ("matvec_q4", "f32", (49152, 4096), (9, 64)),
+        ("rms_norm", "f32", (16384, 4096), (3, 72)),
+        ("add", "f32", (1 << 26,), (72,)),
+        ("sum", "f32", (1 << 26,), (72,)),
+        ("transpose", "f32", (8192, 8192), (5, 72)),
     ]
     return [Workload(kernel, dtype, tiny if small else full) for kernel, dtype, full, tiny in table]

@@ -1,12 +1,32 @@
 //! Each kernel's tile choices, by name, behind one signature.
 
+use std::ops::Index;
+
 use tilekiln::{Result, Tensor, bf16, f16};
+use tilekiln_kernels::{attention, pointwise, quantized, reductions, rows};
 
 use crate::tiled::*;
 use crate::{kernels, truth};
 
+/// A problem's inputs on the device. Indexing gives the floats.
+pub struct Inputs<T: Timed> {
+    pub floats: Vec<Tensor<T>>,
+    /// The keys of a decode.
+    pub length: Tensor<i32>,
+    /// A quantised matrix.
+    pub blocks: Tensor<u8>,
+}
+
+impl<T: Timed> Index<usize> for Inputs<T> {
+    type Output = Tensor<T>;
+
+    fn index(&self, number: usize) -> &Tensor<T> {
+        &self.floats[number]
+    }
+}
+
 /// A launch on some inputs and one output.
-pub type Launcher<T> = fn(&[Tensor<T>], &mut Tensor<T>) -> Result<()>;
+pub type Launcher<T> = fn(&Inputs<T>, &mut Tensor<T>) -> Result<()>;
 
 /// A kernel's name, the name of its tile, and its launch.
 pub type Choice<T> = (&'static str, &'static str, Launcher<T>);
@@ -53,7 +73,17 @@ impl Timed for f32 {
         let softmaxes = choices!(softmax, [softmax_2, softmax_4], |x, y| (&x[0], y));
         let bias_gelus =
             choices!(bias_gelu, [bias_gelu_1x1024, bias_gelu_4x1024, bias_gelu_16x256], |x, y| (&x[0], &x[1], y));
-        [matmuls!(), linear_gelus, softmaxes, bias_gelus].concat()
+        let library: Vec<Choice<f32>> = vec![
+            ("add", "default", |x, y| pointwise::add(&x[0], &x[1], y)),
+            ("rms_norm", "default", |x, y| rows::rms_norm(&x[0], &x[1], truth::EPS, y)),
+            ("sum", "default", |x, y| reductions::sum(&x[0], y)),
+            ("transpose", "default", |x, y| pointwise::transpose(&x[0], y)),
+            ("decode", "default", |x, y| {
+                attention::decode(&x[0], &x[1], &x[2], &x.length, truth::scale(x[0].shape()[1]), y)
+            }),
+            ("matvec_q4", "default", |x, y| quantized::matvec_q4_0(&x.blocks, &x[1], y)),
+        ];
+        [matmuls!(), linear_gelus, softmaxes, bias_gelus, library].concat()
     }
 }
 

@@ -7,6 +7,7 @@ mod driver;
 #[path = "../../../examples/quickstart/src/kernels.rs"]
 mod kernels;
 mod measure;
+mod model;
 mod tiled;
 mod truth;
 
@@ -29,6 +30,7 @@ const USAGE: &str = "usage: gpu-timer SECONDS ITEM...
   open/DEVICE                    open a device and describe it
   copy/BYTES                     time a copy on the device
   launch/COUNT                   time launches on the host, COUNT to a round
+  llm/FORMAT/SIZE                check and time a language model, `tiny` or `135m`
   KERNEL/TYPE/SIZES/RUNG/TILE    check and time a kernel, as in matmul/f16/512x512x512/sm_80/default";
 
 /// What one item leaves for the next.
@@ -70,6 +72,7 @@ impl Timer {
             }
             ["copy", bytes] => measure::copy(stream(&mut self.streams, "cuda")?, size(bytes)?, self.seconds),
             ["launch", count] => measure::launch(stream(&mut self.streams, "cuda")?, size(count)?),
+            ["llm", format, size] => model::measure(&Device::by_name("cuda")?, format.parse()?, size),
             [kernel, "f32", sizes, rung, tile] => self.kernel::<f32>(kernel, sizes, rung, tile),
             [kernel, "f16", sizes, rung, tile] => self.kernel::<f16>(kernel, sizes, rung, tile),
             [kernel, "bf16", sizes, rung, tile] => self.kernel::<bf16>(kernel, sizes, rung, tile),

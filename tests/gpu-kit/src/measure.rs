@@ -5,7 +5,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 use tilekiln::Tensor;
 
-use crate::choices::Timed;
+use crate::choices::{Inputs, Timed};
 use crate::driver::Stream;
 use crate::truth::{Problem, Sample};
 use crate::{Fallible, kernels};
@@ -42,12 +42,18 @@ pub fn kernel<T: Timed>(stream: &Stream, name: &str, tile: &str, data: &Prepared
     let upload = |(shape, input): (_, &Vec<f32>)| {
         Tensor::from_slice(device, shape, &input.iter().map(|&element| T::nearest(element)).collect::<Vec<_>>())
     };
-    let inputs = shapes.iter().zip(&data.inputs).map(upload).collect::<Result<Vec<_>, _>>()?;
+    let (shape, blocks) = data.problem.blocks(&data.inputs);
+    let keys = if let Problem::Decode { length, .. } = data.problem { length.try_into()? } else { 0 };
+    let inputs = Inputs {
+        floats: shapes.iter().zip(&data.inputs).map(upload).collect::<Result<_, _>>()?,
+        length: Tensor::from_slice(device, [1], &[keys])?,
+        blocks: Tensor::from_slice(device, shape, &blocks)?,
+    };
     let mut host = vec![T::nearest(f32::NAN); output_shape.iter().product()];
     let mut output = Tensor::from_slice(device, &output_shape, &host)?;
     let mut check = |output: &Tensor<T>| -> Fallible<f64> {
         output.read(&mut host)?;
-        Ok(data.sample.check(&host, T::TOLERANCE)?)
+        Ok(data.sample.check(&host, data.problem.tolerance().unwrap_or(T::TOLERANCE))?)
     };
     launch(&inputs, &mut output)?;
     let variant = device.last_launch().ok_or("the launch left no record")?.variant;

@@ -8,10 +8,19 @@ pub enum Problem {
     Attention { heads: usize, length: usize, width: usize },
     Softmax { rows: usize, columns: usize },
     BiasGelu { rows: usize, columns: usize },
+    Add { length: usize },
+    RmsNorm { rows: usize, columns: usize },
+    Sum { length: usize },
+    Transpose { rows: usize, columns: usize },
+    Decode { heads: usize, length: usize, width: usize },
+    MatvecQ4 { rows: usize, columns: usize },
 }
 
 /// Some rows of the right answer, each with its number.
 pub struct Sample(Vec<(usize, Vec<f64>)>);
+
+/// What rms_norm adds to a mean square.
+pub const EPS: f32 = 1e-5;
 
 /// What attention multiplies its scores by.
 pub fn scale(width: usize) -> f32 {
@@ -26,6 +35,12 @@ impl Problem {
             ("attention", &[heads, length, width]) => Problem::Attention { heads, length, width },
             ("softmax", &[rows, columns]) => Problem::Softmax { rows, columns },
             ("bias_gelu", &[rows, columns]) => Problem::BiasGelu { rows, columns },
+            ("add", &[length]) => Problem::Add { length },
+            ("rms_norm", &[rows, columns]) => Problem::RmsNorm { rows, columns },
+            ("sum", &[length]) => Problem::Sum { length },
+            ("transpose", &[rows, columns]) => Problem::Transpose { rows, columns },
+            ("decode", &[heads, length, width]) => Problem::Decode { heads, length, width },
+            ("matvec_q4", &[rows, columns]) if columns % 32 == 0 => Problem::MatvecQ4 { rows, columns },
             _ => return None,
         })
     }
@@ -39,8 +54,32 @@ impl Problem {
                 (vec![vec![heads, length, width]; 3], vec![heads, length, width])
             }
             Problem::Softmax { rows, columns } => (vec![vec![rows, columns]], vec![rows, columns]),
-            Problem::BiasGelu { rows, columns } => (vec![vec![rows, columns], vec![columns]], vec![rows, columns]),
+            Problem::BiasGelu { rows, columns } | Problem::RmsNorm { rows, columns } => {
+                (vec![vec![rows, columns], vec![columns]], vec![rows, columns])
+            }
+            Problem::Add { length } => (vec![vec![length]; 2], vec![length]),
+            Problem::Sum { length } => (vec![vec![length]], vec![1]),
+            Problem::Transpose { rows, columns } => (vec![vec![rows, columns]], vec![columns, rows]),
+            Problem::Decode { heads, length, width } => {
+                (vec![vec![heads, width], vec![1, length, width], vec![1, length, width]], vec![heads, width])
+            }
+            Problem::MatvecQ4 { rows, columns } => (vec![vec![rows, columns], vec![columns]], vec![rows]),
         }
+    }
+
+    /// The first input in GGUF's Q4_0, with its shape, if the kernel takes that. Every scale is an eighth.
+    pub fn blocks(self, inputs: &[Vec<f32>]) -> ([usize; 3], Vec<u8>) {
+        let Problem::MatvecQ4 { rows, columns } = self else { return ([0; 3], Vec::new()) };
+        let nibble = |weight: f32| ((weight * 8.0).floor() + 8.0) as u8;
+        let bytes = inputs[0].chunks(32).flat_map(|block| {
+            [0x00, 0x30].into_iter().chain((0..16).map(move |j| nibble(block[j]) | (nibble(block[j + 16]) << 4)))
+        });
+        ([rows, columns / 32, 18], bytes.collect())
+    }
+
+    /// The tolerance, where the kernel rounds more than its type does. The quantised product rounds its vector to bytes.
+    pub fn tolerance(self) -> Option<f64> {
+        matches!(self, Problem::MatvecQ4 { .. }).then_some(2e-2)
     }
 
     /// The first row, the last, and one from each of many equal bands, so that tiles and places within them vary.
@@ -60,11 +99,21 @@ impl Problem {
             Problem::Softmax { columns, .. } => softmax(&own(columns)),
             Problem::BiasGelu { columns, .. } => bias_gelu(&own(columns), &inputs[1]),
             Problem::Attention { length, width, .. } => {
-                let (query, seen) = (own(width), number / length * length * width..(number + 1) * width);
-                let score = |key: &[f32]| key.iter().zip(&query).map(|(&k, q)| f64::from(k) * q).sum::<f64>();
-                let keys = inputs[1][seen.clone()].chunks(width);
-                let scores: Vec<f64> = keys.map(|key| score(key) * f64::from(scale(width))).collect();
-                weigh(&softmax(&scores), &inputs[2][seen], width)
+                let seen = number / length * length * width..(number + 1) * width;
+                attend(&own(width), &inputs[1][seen.clone()], &inputs[2][seen])
+            }
+            Problem::Decode { width, .. } => attend(&own(width), &inputs[1], &inputs[2]),
+            Problem::Add { length } => own(length).iter().zip(&inputs[1]).map(|(a, &b)| a + f64::from(b)).collect(),
+            Problem::Sum { length } => vec![own(length).iter().sum()],
+            Problem::Transpose { columns, .. } => inputs[0][number..].iter().step_by(columns).map(|&x| x.into()).collect(),
+            Problem::RmsNorm { columns, .. } => {
+                let row = own(columns);
+                let rms = (row.iter().map(|x| x * x).sum::<f64>() / columns as f64 + f64::from(EPS)).sqrt();
+                row.iter().zip(&inputs[1]).map(|(x, &weight)| x / rms * f64::from(weight)).collect()
+            }
+            Problem::MatvecQ4 { columns, .. } => {
+                let term = |(&weight, &x): (&f32, &f32)| f64::from((weight * 8.0).floor() / 8.0) * f64::from(x);
+                inputs[0].chunks(columns).map(|row| row.iter().zip(&inputs[1]).map(term).sum()).collect()
             }
         }
     }
@@ -99,6 +148,12 @@ fn weigh(weights: &[f64], matrix: &[f32], width: usize) -> Vec<f64> {
         sums.iter_mut().zip(row).for_each(|(sum, &element)| *sum += weight * f64::from(element));
     }
     sums
+}
+
+fn attend(query: &[f64], keys: &[f32], values: &[f32]) -> Vec<f64> {
+    let score = |key: &[f32]| key.iter().zip(query).map(|(&k, q)| f64::from(k) * q).sum::<f64>();
+    let scores: Vec<f64> = keys.chunks(query.len()).map(|key| score(key) * f64::from(scale(query.len()))).collect();
+    weigh(&softmax(&scores), values, query.len())
 }
 
 fn softmax(row: &[f64]) -> Vec<f64> {

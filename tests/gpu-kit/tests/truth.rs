@@ -1,5 +1,6 @@
 //! The check that stands between a wrong answer and the table. `test_kit.py` tests the rest of the kit.
 
+#[allow(dead_code, reason = "the timer uses the rest")]
 #[path = "../src/truth.rs"]
 mod truth;
 

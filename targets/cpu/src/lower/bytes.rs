@@ -20,7 +20,7 @@ impl<'a> Lowering<'a> {
 
     /// Packs the packed factor, and computes the correction.
     pub(super) fn pack(&mut self, (dot, packing): Bytes<'a>) {
-        let (lanes, axis) = (dot.packed_lanes(self.kernel), dot.axis);
+        let (lanes, axis) = (dot.packed_lanes, dot.axis);
         let across = (lanes != axis).then_some(lanes);
         let windowed = across.is_some() && self.loads_along(dot.packed, axis, 6);
         let (count, unroll) = if windowed { (WINDOW / 4, 1) } else { (1, 4) };

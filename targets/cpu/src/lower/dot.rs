@@ -58,7 +58,7 @@ impl<'a> Lowering<'a> {
     /// Visits an axis in blocks of `size` places. With no axis, visits one block of one.
     ///
     /// The last block may repeat the last place. It then computes and stores the same values twice.
-    fn blocks(&mut self, axis: Option<Axis>, size: u32, point: &Point, body: Body<'_, 'a, Vec<Point>>) {
+    pub(super) fn blocks(&mut self, axis: Option<Axis>, size: u32, point: &Point, body: Body<'_, 'a, Vec<Point>>) {
         let Some(axis) = axis else { return body(self, vec![point.clone()]) };
         let (zero, extent) = (self.b.int(0), self.span(axis).extent);
         let size = size.min(capacity(self.kernel, axis));
@@ -123,6 +123,19 @@ impl<'a> Lowering<'a> {
         }
     }
 
+    /// Visits the vectors of a sweep at each place of a block of another axis, all together.
+    fn columns(
+        &mut self,
+        (beside, width): (Option<Axis>, u32),
+        (lanes, sweep): (Option<Axis>, Sweep),
+        point: &Point,
+        body: Body<'_, 'a, Vec<Point>>,
+    ) {
+        self.blocks(beside, width, point, &mut |this, places| {
+            this.sweep(lanes, sweep, point, &mut |this, vectors| body(this, cells(&places, &vectors)));
+        });
+    }
+
     fn lanes_in_result(&mut self, dot: &Dot<'a>, rows: Option<Axis>) {
         let data = &self.kernel.values[dot.result];
         let (height, vectors) = self.b.rung.block;
@@ -130,7 +143,12 @@ impl<'a> Lowering<'a> {
         let bytes = dot.bytes.zip(rows);
         let unroll = if rows.is_some() { vectors } else { 4 };
         let sweep = Sweep { unroll, ..self.sweep_for(&operands, dot.lanes, false) };
-        let outer = &data.axes - &rows.into_iter().chain(dot.lanes).collect();
+        // Where the lanes' axis is too short for a block's width, another axis of the same factor makes up the rest.
+        let width = dot.lanes.map_or(1, |lanes| unroll / capacity(self.kernel, lanes).div_ceil(self.b.rung.lanes));
+        let own = &self.kernel.values[dot.factors[1]].axes - &self.kernel.values[dot.factors[0]].axes;
+        let beside = self.plan.order.top(&spread(self.kernel, &(&own - &dot.lanes.into_iter().collect())));
+        let beside = beside.filter(|_| width > 1);
+        let outer = &data.axes - &rows.into_iter().chain(beside).chain(dot.lanes).collect();
         self.each(&outer, &Point::default(), &mut |this, point| {
             this.blocks(rows, height, &point, &mut |this, rows| {
                 if let Some((bytes, axis)) = bytes {
@@ -139,7 +157,7 @@ impl<'a> Lowering<'a> {
                 // A narrow result would waste most of a step, which matters in the blocks that do most of the work.
                 let exact = sweep.ending == Ending::Step && rows.len() as u32 == height;
                 let sweep = if exact { Sweep { ending: Ending::Vectors, ..sweep } } else { sweep };
-                this.sweep(dot.lanes, sweep, &point, &mut |this, columns| {
+                this.columns((beside, width), (dot.lanes, sweep), &point, &mut |this, columns| {
                     let mut cells = cells(&rows, &columns);
                     let start = |cell: &mut Point| match dot.acc {
                         Some(acc) => {
@@ -216,6 +234,6 @@ impl<'a> Lowering<'a> {
     }
 }
 
-fn cells(rows: &[Point], columns: &[Point]) -> Vec<Point> {
+pub(super) fn cells(rows: &[Point], columns: &[Point]) -> Vec<Point> {
     rows.iter().flat_map(|row| columns.iter().map(|column| column.join(row))).collect()
 }

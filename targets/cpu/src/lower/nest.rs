@@ -155,8 +155,8 @@ impl<'a> Lowering<'a> {
         self.plan.order.top(&spread(self.kernel, axes)).filter(|_| narrow)
     }
 
-    /// How to sweep a nest that evaluates `operands`, or computes them if `fresh`.
-    pub(super) fn sweep_for(&self, operands: &[Value], lanes: Option<Axis>, fresh: bool) -> Sweep {
+    /// The tiles that a nest computes in order to evaluate `operands`, or to compute them if `fresh`.
+    pub(super) fn computed(&self, operands: &[Value], fresh: bool) -> Vec<Value> {
         let mut inline: Vec<Value> = operands.iter().copied().filter(|&v| fresh || self.is_inline(v)).collect();
         let (mut next, mut seen) = (0, BTreeSet::from_iter(inline.clone()));
         while let Some(&value) = inline.get(next) {
@@ -167,6 +167,12 @@ impl<'a> Lowering<'a> {
             }
             next += 1;
         }
+        inline
+    }
+
+    /// How to sweep a nest that evaluates `operands`, or computes them if `fresh`.
+    pub(super) fn sweep_for(&self, operands: &[Value], lanes: Option<Axis>, fresh: bool) -> Sweep {
+        let mut inline = self.computed(operands, fresh);
         inline.retain(|&value| lanes.is_some_and(|axis| self.kernel.values[value].axes.contains(&axis)));
         // A buffer is padded only along its own lanes, and a gather's source may have those on another axis.
         let loads =

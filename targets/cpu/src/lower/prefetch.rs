@@ -3,10 +3,10 @@
 //! A processor's own prefetcher follows a run of addresses. It cannot guess the jump to the next row of a narrow tile,
 //! and it idles while a loop reads a row for the second time.
 
-use tilekiln_ir::{Affine, AxisKind, Coord, TensorId};
+use tilekiln_ir::{Access, Affine, AxisKind, Coord, Size, TensorId};
 
 use super::Lowering;
-use super::nest::Point;
+use super::nest::{Lanes, Point};
 use crate::plan::{capacity, thin};
 use crate::vector::{Address, Binary, Stmt};
 
@@ -15,6 +15,21 @@ const LINE: u32 = 64;
 const LEAD: u32 = 4096;
 
 impl Lowering<'_> {
+    /// Prefetches for a main loop's vector of records at `address`, taking them to lie end to end.
+    pub(super) fn prefetch_records(&mut self, tensor: TensorId, lanes: Lanes, address: Address) {
+        let data = &self.kernel.interface.tensors[tensor];
+        let record = data.shape.last().and_then(Size::as_const).filter(|&length| length <= LINE.into());
+        let Some(record) = record.filter(|_| self.b.rung.wide && lanes.left.is_none() && data.access != Access::Temp) else {
+            return;
+        };
+        // The windows of one record differ only in their offsets.
+        if self.prefetched.replace((address.base, address.index)) != self.prefetched {
+            for line in (0..record as u32 * self.b.rung.lanes).step_by(LINE as usize) {
+                self.b.push(Stmt::Prefetch(Address { offset: address.offset.wrapping_add_unsigned(LEAD + line), ..address }));
+            }
+        }
+    }
+
     /// Prefetches for the vector at `address`, if that starts a line of a main loop.
     pub(super) fn prefetch(&mut self, tensor: TensorId, index: &[Coord], point: &Point, address: Address) {
         let Some(lanes) = point.lanes.filter(|lanes| self.b.rung.wide && lanes.left.is_none()) else { return };

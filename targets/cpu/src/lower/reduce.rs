@@ -1,7 +1,8 @@
 //! Reductions and scans, of one tile by an operation or of several by a user's function.
 
-use tilekiln_ir::{Axes, Axis, BinaryOp, Combiner, Const, DType, Op, Value};
+use tilekiln_ir::{Axes, Axis, BinaryOp, Combiner, Const, DType, Op, Value, ValueData};
 
+use super::dot::cells;
 use super::nest::{Ending, Point, Sweep};
 use super::{Lowering, arithmetic};
 use crate::vector::{Address, Binary, Expr, Reg, Type};
@@ -14,12 +15,14 @@ struct Fold<'a> {
     combiner: &'a Combiner,
     members: &'a [Value],
     scalars: Vec<Reg>,
+    /// The factors, if it sums an f32 product that need not be rounded.
+    factors: Option<[Value; 2]>,
 }
 
 impl Fold<'_> {
     /// For registers that a caller has filled itself.
     fn bare(combiner: &Combiner) -> Fold<'_> {
-        Fold { combiner, members: &[], scalars: Vec::new() }
+        Fold { combiner, members: &[], scalars: Vec::new(), factors: None }
     }
 }
 
@@ -29,7 +32,14 @@ impl Lowering<'_> {
         let op = &self.kernel.values[result].op;
         let operands = op.operands();
         let (members, scalars) = operands.split_at(combiner.members());
-        let fold = Fold { combiner, members, scalars: scalars.iter().map(|&scalar| self.scalar(scalar)).collect() };
+        let scalars = scalars.iter().map(|&scalar| self.scalar(scalar)).collect();
+        let factors = match (op, &self.kernel.values[members[0]]) {
+            (Op::Reduce { op: BinaryOp::Add, .. }, &ValueData { op: Op::Binary(BinaryOp::Mul, a, b), dtype, .. }) => {
+                (dtype == DType::F32 && self.is_inline(members[0])).then_some([a, b])
+            }
+            _ => None,
+        };
+        let fold = Fold { combiner, members, scalars, factors };
         match op.scanned() {
             Some(axis) => self.scan(result, &fold, axis),
             None => self.reduce(result, &fold, &op.named_axes()),
@@ -145,11 +155,15 @@ impl Lowering<'_> {
     /// Adds the members at each point to that point's accumulators, and stores the tiles that ride along.
     fn absorb(&mut self, fold: &Fold, accumulators: &[Tuple], points: &mut [Point], masked: bool) {
         let riders = self.riding.clone();
-        let terms: Vec<Vec<Reg>> =
-            fold.members.iter().map(|&member| self.eval_all(member, points, Self::eval)).collect();
+        let members = fold.factors.as_ref().map_or(fold.members, |factors| factors);
+        let terms: Vec<Vec<Reg>> = members.iter().map(|&member| self.eval_all(member, points, Self::eval)).collect();
         for (number, (accumulators, point)) in accumulators.iter().zip(points).enumerate() {
             let (old, term) = (self.copies(accumulators), terms.iter().map(|member| member[number]).collect::<Tuple>());
-            let (new, live) = (self.apply(fold, &old, &term), self.live(point).filter(|_| masked));
+            let new = match fold.factors {
+                Some(_) => vec![self.b.multiply_add(term[0], term[1], old[0])],
+                None => self.apply(fold, &old, &term),
+            };
+            let live = self.live(point).filter(|_| masked);
             for ((&accumulator, old), new) in accumulators.iter().zip(old).zip(new) {
                 let new = live.map_or(new, |live| self.b.select(live, new, old));
                 self.b.assign(accumulator, new);
@@ -184,7 +198,24 @@ impl Lowering<'_> {
                 let total = this.across_lanes(fold, total);
                 this.write(result, &point, total);
             }),
-            None => self.nest(kept, lanes, sweep, &mut |this, points| {
+            None => self.reduce_across(result, fold, reduced, lanes, sweep),
+        }
+        self.riding.clear();
+    }
+
+    /// A reduction whose lanes are kept. If it computes a dot, blocks of that dot's rows share the vectors that it unpacks.
+    fn reduce_across(&mut self, result: Value, fold: &Fold, reduced: &Axes, lanes: Option<Axis>, mut sweep: Sweep) {
+        let kept = &self.kernel.values[result].axes;
+        let dots = self.computed(fold.members, false).into_iter().filter_map(|value| self.byte_dot(value));
+        let mut rows = dots.filter(|(dot, _)| Some(dot.lanes) == lanes).filter_map(|(dot, _)| dot.shared_rows(self.kernel));
+        let rows = rows.find(|rows| kept.contains(rows));
+        if rows.is_some() {
+            sweep.unroll = 1;
+        }
+        let outer = kept - &rows.into_iter().collect();
+        self.blocks(rows, self.b.rung.inline_rows(), &Point::default(), &mut |this, rows| {
+            this.nest(&outer, lanes, sweep, &mut |this, columns| {
+                let points = cells(&rows, &columns);
                 let sums: Vec<Tuple> = points.iter().map(|_| this.accumulators(fold, lanes.is_some())).collect();
                 this.each(reduced, &Point::default(), &mut |this, inner| {
                     let mut points: Vec<Point> = points.iter().map(|point| point.join(&inner)).collect();
@@ -194,9 +225,8 @@ impl Lowering<'_> {
                     let total = this.b.copy(sums[0]);
                     this.write(result, point, total);
                 }
-            }),
-        }
-        self.riding.clear();
+            });
+        });
     }
 
     fn scan(&mut self, result: Value, fold: &Fold, axis: Axis) {

@@ -153,7 +153,7 @@ impl Placer<'_> {
         let words = (dot.axis, capacity(self.kernel, dot.axis).div_ceil(4).next_multiple_of(4));
         let along = [vec![words], self.lengths(&dot.others)].concat();
         let kept = self.lengths(&(&(&self.kernel.values[dot.packed].axes - &dot.others) - &[dot.axis].into()));
-        let (before, after) = kept.split_at(usize::from(dot.packed_lanes(self.kernel) != dot.axis));
+        let (before, after) = kept.split_at(usize::from(dot.packed_lanes != dot.axis));
         let parts = 0..1 + u8::from(dot.products == Products::Shorts);
         let words = parts.clone().map(|_| self.lay_out(4, [before, &along, after].concat())).collect();
         let rows = match dot.form {

@@ -26,6 +26,8 @@ pub struct ByteDot {
     /// The axis of the dot's lanes.
     pub lanes: Axis,
     pub packed: Value,
+    /// The axis of the lanes in the packed factor's buffer.
+    pub packed_lanes: Axis,
     pub streamed: Value,
     pub products: Products,
     /// Whether the packed factor is the instruction's first operand.
@@ -54,7 +56,10 @@ impl ByteDot {
             axes(factor).iter().map(|&axis| capacity(kernel, axis)).fold(1, u32::saturating_mul)
         });
         let (form, axis) = match inline_axis(kernel, value) {
-            Some(axis) if axis != lanes => (Form::Inline, axis),
+            Some(axis) if axis != lanes => {
+                factors.sort_by_key(|&factor| axes(factor).contains(&lanes));
+                (Form::Inline, axis)
+            }
             _ if contracted.contains(&lanes) => (Form::Contracted, lanes),
             _ => {
                 factors.sort_by_key(|&factor| !axes(factor).contains(&lanes));
@@ -70,12 +75,16 @@ impl ByteDot {
         let [packed, streamed] = factors;
         let (products, packed_first, bias) = instruction(rung, factors.map(|factor| interval(kernel, factor, 8)));
         let others = contracted - &Axes::from([axis]);
-        Some(ByteDot { form, axis, others, lanes, packed, streamed, products, packed_first, bias })
+        // An inline dot's own axis is too short to fill a vector.
+        let across = order.top(&(&axes(packed) - contracted)).filter(|&top| top == lanes || form == Form::Inline);
+        let packed_lanes = across.unwrap_or(axis);
+        Some(ByteDot { form, axis, others, lanes, packed, packed_lanes, streamed, products, packed_first, bias })
     }
 
-    /// The axis of the lanes in the packed factor's buffer.
-    pub fn packed_lanes(&self, kernel: &Kernel) -> Axis {
-        if kernel.values[self.packed].axes.contains(&self.lanes) { self.lanes } else { self.axis }
+    /// The packed factor's own axis, if several places along it can share each vector of an inline dot's other factor.
+    pub fn shared_rows(&self, kernel: &Kernel) -> Option<Axis> {
+        let own = spread(kernel, &(&kernel.values[self.packed].axes - &kernel.values[self.streamed].axes));
+        own.into_iter().filter(|_| self.form == Form::Inline).max_by_key(|&axis| capacity(kernel, axis))
     }
 }
 
@@ -85,13 +94,17 @@ pub fn factors(kernel: &Kernel, value: Value) -> Option<([Value; 2], &Axes)> {
     kernel.values[lhs].dtype.is_int().then_some(([lhs, rhs], axes))
 }
 
-/// The contracted axis of a dot of bytes that is short and static, and in which one factor is never reused.
+/// The contracted axis of a dot of bytes that is short and static, if storing its results would not pay: one factor is
+/// never reused, or the results are blocks that a reduction is about to fold.
 pub fn inline_axis(kernel: &Kernel, value: Value) -> Option<Axis> {
     let (factors, contracted) = factors(kernel, value)?;
     let (&axis, [left, right]) = (contracted.first()?, factors.map(|factor| &kernel.values[factor].axes));
     let short = kernel.axes[axis].range.static_length().is_some_and(|length| length <= LONGEST_INLINE);
     let fits = contracted.len() == 1 && short && has_whole_windows(kernel, axis);
-    (fits && (left.is_subset(right) || right.is_subset(left)) && !kernel.values[value].axes.is_empty()).then_some(axis)
+    let blocks = &(left & right) - contracted;
+    let folded = || kernel.values.values().any(|data| matches!(&data.op, Op::Reduce { axes, .. } if !axes.is_disjoint(&blocks)));
+    let pays = fits && (left.is_subset(right) || right.is_subset(left) || folded());
+    (pays && !kernel.values[value].axes.is_empty()).then_some(axis)
 }
 
 /// Whether every window along an axis is wholly alive.

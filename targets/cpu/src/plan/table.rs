@@ -20,6 +20,9 @@ const ROWS: u32 = 1024;
 const DEPTH: u32 = 1024;
 /// A batch axis of an inline dot. The packed factor should stay in the level-1 cache.
 const BLOCKS: u32 = 512;
+/// The same where the lanes lie across the blocks, and the rows and the columns of such a dot. A block of packed rows
+/// should stay in the level-1 cache, and the columns in the level-2 cache.
+const INLINE: [u32; 3] = [64, 96, 512];
 /// An axis that one dot makes and another contracts. The tile between them should stay in the level-1 cache.
 const LINK: u32 = 192;
 /// The longest row that a reduction keeps in one piece.
@@ -44,6 +47,12 @@ pub struct DotAxes {
     pub lanes: Axes,
     pub free: Axes,
     pub contracted: Axes,
+    /// The other free axes of a factor whose lanes are short, each with the length of those lanes.
+    pub beside: BTreeMap<Axis, u32>,
+    /// The free axes of inline dots whose lanes are free too.
+    pub inline: Axes,
+    /// For a contracted axis, the places in the shorter static axes that its dot also contracts.
+    depths: BTreeMap<Axis, u32>,
     /// Those that a dot of bytes contracts.
     bytes: Axes,
     /// The batch axes of inline dots.
@@ -53,16 +62,30 @@ pub struct DotAxes {
 }
 
 impl DotAxes {
-    pub fn of(kernel: &Kernel, grid: &Grid, order: &Order) -> DotAxes {
+    pub fn of(kernel: &Kernel, grid: &Grid, order: &Order, rung: Rung) -> DotAxes {
         let mut dots = DotAxes::default();
         for stmt in grid.body.walk() {
             let Stmt::Let(value) = stmt else { continue };
             let Op::Dot { lhs, rhs, axes, .. } = &kernel.values[*value].op else { continue };
-            dots.lanes.extend(order.top(&domain(kernel, stmt)));
-            dots.free.extend(&kernel.values[*lhs].axes ^ &kernel.values[*rhs].axes);
+            let (all, left, right) = (domain(kernel, stmt), &kernel.values[*lhs].axes, &kernel.values[*rhs].axes);
+            let (top, free) = (order.top(&all), left ^ right);
+            dots.lanes.extend(top);
+            dots.free.extend(&free);
             dots.contracted.extend(axes);
-            let all = domain(kernel, stmt);
-            if let Some(lanes) = order.top(&all).filter(|lanes| !axes.contains(lanes))
+            let short = |axis: Axis| length_bound(kernel, axis).filter(|&length| length <= COLUMNS.into());
+            for &axis in axes {
+                let shorter = axes.iter().filter_map(|&other| short(other).filter(|_| short(axis).is_none()));
+                let depth = dots.depths.entry(axis).or_insert(1);
+                *depth = shorter.fold(1, |places: u32, length| places.saturating_mul(length as u32)).max(*depth);
+            }
+            if let Some(lanes) = top.filter(|lanes| free.contains(lanes))
+                && let Some(length) = short(lanes)
+            {
+                let own = if left.contains(&lanes) { left - right } else { right - left };
+                let length = (length.max(1) as u32).next_multiple_of(rung.lanes);
+                dots.beside.extend(own.into_iter().filter(|&axis| axis != lanes).map(|axis| (axis, length)));
+            }
+            if let Some(lanes) = top.filter(|lanes| !axes.contains(lanes))
                 && factors(kernel, *value).is_none()
                 && thin::is_thin(kernel, [*lhs, *rhs], lanes)
             {
@@ -70,7 +93,8 @@ impl DotAxes {
             }
             dots.bytes.extend(factors(kernel, *value).into_iter().flat_map(|(_, axes)| axes));
             if inline_axis(kernel, *value).is_some() {
-                dots.blocks.extend(&(&kernel.values[*lhs].axes & &kernel.values[*rhs].axes) - axes);
+                dots.blocks.extend(&(left & right) - axes);
+                dots.inline.extend(free.iter().filter(|_| top.is_some_and(|lanes| free.contains(&lanes))));
             }
         }
         dots
@@ -80,7 +104,7 @@ impl DotAxes {
 impl Table for CpuTable {
     fn wishes(&self, kernel: &Kernel, grid: &Grid, roles: &Roles) -> BTreeMap<Axis, Wish> {
         let order = Order::choose(kernel, grid, self.rung);
-        let dots = DotAxes::of(kernel, grid, &order);
+        let dots = DotAxes::of(kernel, grid, &order, self.rung);
         let memory = &roles.loaded_along | &roles.stored_along;
         let tiled: Axes = roles.of.keys().copied().filter(|&axis| kernel.axes[axis].kind != AxisKind::Each).collect();
         let mut shapes = BTreeMap::<Axis, BTreeSet<Axes>>::new();
@@ -104,16 +128,22 @@ impl Table for CpuTable {
             let (rows, blocks) = (self.rung.block.0, inner == 1 && dots.blocks.contains(&axis));
             let turned = crossed && roles.of[&axis] == Role::Pointwise;
             let thin = dots.thin.contains(&axis);
+            let (inline, depth) = (dots.inline.contains(&axis), dots.depths.get(&axis).copied().unwrap_or(1));
+            let columns = if thin { thin::COLUMNS } else if inline { INLINE[2] } else { COLUMNS };
             let span = match (free, contracted) {
                 (true, true) if thin => thin::LINK,
-                (true, false) if thin && dots.lanes.contains(&axis) => thin::COLUMNS,
-                (false, true) if thin => (thin::DEPTH * thin::COLUMNS / inner).clamp(thin::DEPTH, thin::LINK),
                 (true, true) => LINK,
-                (true, false) if dots.lanes.contains(&axis) => COLUMNS,
+                (true, false) if dots.lanes.contains(&axis) => columns,
+                (true, false) if dots.beside.contains_key(&axis) => columns / dots.beside[&axis],
+                (true, false) if inline => INLINE[1].next_multiple_of(self.rung.inline_rows()),
                 (true, false) => ROWS.next_multiple_of(rows),
-                (false, true) if dots.bytes.contains(&axis) => 4 * DEPTH,
-                (false, true) => DEPTH,
+                (false, true) if thin && depth == 1 => {
+                    (thin::DEPTH * thin::COLUMNS / inner).clamp(thin::DEPTH, thin::LINK)
+                }
+                (false, true) if thin || dots.bytes.contains(&axis) => (4 * DEPTH).div_ceil(depth),
+                (false, true) => DEPTH.div_ceil(depth),
                 _ if blocks => BLOCKS,
+                _ if dots.blocks.contains(&axis) && !dots.inline.is_empty() => INLINE[0],
                 _ if turned && !streams => SQUARE,
                 _ if turned && inner == 1 => WRITTEN_RUN,
                 _ if turned => (STREAMED / inner).max(self.rung.lanes),

@@ -21,13 +21,15 @@ pub fn cuts(kernel: &Kernel, grid: &Grid, order: &Order, rung: Rung) -> Vec<(Axi
     };
     let mut axes = grid.axes.clone();
     axes.sort_by_key(place);
-    let dots = DotAxes::of(kernel, grid, order);
+    let dots = DotAxes::of(kernel, grid, order, rung);
     let step = |axis: Axis| {
         let bounds = |stmt: &&Stmt| matches!(stmt, Stmt::Let(v) if matches!(kernel.values[*v].op, Op::Start(a) | Op::End(a) if a == axis));
         match () {
             // The span's bounds decide how an inner loop is cut, and results may not depend on the number of threads.
             () if stmts.iter().any(bounds) => u32::MAX,
             () if dots.lanes.contains(&axis) => rung.panel(),
+            () if dots.beside.contains_key(&axis) => 1,
+            () if dots.inline.contains(&axis) => rung.inline_rows(),
             () if dots.free.contains(&axis) => rung.block.0,
             () if stmts.iter().any(|stmt| order.top(&domain(kernel, stmt)) == Some(axis)) => 4 * rung.lanes,
             () => 1,

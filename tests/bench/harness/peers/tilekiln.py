@@ -43,13 +43,13 @@ class Variant:
 
 
 @cache
-def binary(profile: str) -> str:
-    """Build the crate, and return the path of its binary."""
-    command = ["cargo", "build", "--locked", "--package=tilekiln-bench", f"--profile={profile}"]
+def binary(profile: str, package: str = "tilekiln-bench", name: str = "tilekiln-bench") -> str:
+    """Build one of a crate's binaries, and return its path."""
+    command = ["cargo", "build", "--locked", f"--package={package}", f"--bin={name}", f"--profile={profile}"]
     command.append("--message-format=json-render-diagnostics")
     done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=False)
     if done.returncode:
-        raise BenchError(f"tilekiln-bench did not build with the {profile} profile")
+        raise BenchError(f"{name} did not build with the {profile} profile")
     messages = [json.loads(line) for line in done.stdout.splitlines()]
     return str(next(message["executable"] for message in messages if message.get("executable")))
 

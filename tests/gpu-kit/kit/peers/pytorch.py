@@ -47,6 +47,11 @@ def prepare(workload: Workload, device: str) -> Prepared:
         "attention": [sizes] * 3,
         "softmax": [sizes],
         "bias_gelu": [sizes, sizes[1:]],
+        "rms_norm": [sizes, sizes[1:]],
+        "add": [sizes] * 2,
+        "sum": [sizes],
+        "transpose": [sizes],
+        "decode": [(1, *sizes[::2]), (1, *sizes[1:]), (1, *sizes[1:])],
     }[workload.kernel]
     inputs = [(torch.rand(shape, device=device) * 2 - 1).to(DTYPES[workload.dtype]) for shape in shapes]
     exact = [tensor.double() for tensor in inputs]
@@ -69,4 +74,9 @@ def operation(workload: Workload, inputs: Sequence[torch.Tensor]) -> Callable[[]
         "attention": lambda: functional.scaled_dot_product_attention(*batched, is_causal=True)[0],
         "softmax": lambda: torch.softmax(inputs[0], -1),
         "bias_gelu": lambda: gelu(inputs[0] + inputs[1]),
+        "rms_norm": lambda: functional.rms_norm(inputs[0], inputs[1].shape, inputs[1], 1e-5),
+        "add": lambda: inputs[0] + inputs[1],
+        "sum": lambda: inputs[0].sum(0, keepdim=True),
+        "transpose": lambda: inputs[0].T.contiguous(),
+        "decode": lambda: functional.scaled_dot_product_attention(*batched)[0],
     }[workload.kernel]

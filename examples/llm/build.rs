@@ -1,0 +1,10 @@
+//! Compiles the kernels.
+
+extern crate tilekiln_build as tilekiln;
+mod src {
+    pub mod kernels;
+}
+
+fn main() {
+    tilekiln::compile()
+}

@@ -48,7 +48,7 @@ fn main() -> ExitCode {
 
 fn generate(options: &Options) -> Result<()> {
     let (folder, device) = (hub::fetch(&options.model)?, Device::best()?);
-    let (model, spelling) = (Model::load(&folder, options.format, &device)?, Spelling::read(&folder)?);
+    let (spelling, model) = (Spelling::read(&folder)?, Model::load(&folder, options.format, &device)?);
     let prompt = if options.raw { spelling.plain(&options.prompt)? } else { spelling.chat(&options.prompt)? };
     let positions = model.config.positions;
     ensure!(!prompt.is_empty(), "the prompt is empty");

@@ -36,8 +36,14 @@ impl Model {
     /// Loads a folder's `config.json` and safetensors files, and converts every matrix to `format` on the device.
     pub fn load(folder: &Path, format: Format, device: &Device) -> Result<Model> {
         let (config, checkpoint) = (Config::read(folder)?, Checkpoint::open(folder)?);
-        Model::convert(config, &checkpoint, format, device)
-            .with_context(|| format!("cannot load the model in {}", folder.display()))
+        let model = Model::convert(config, &checkpoint, format, device);
+        // Loading leaves holes in the heap, as does parsing a tokenizer, and glibc keeps their pages unless it is asked.
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        // SAFETY: it gives back only free memory.
+        unsafe {
+            libc::malloc_trim(0)
+        };
+        model.with_context(|| format!("cannot load the model in {}", folder.display()))
     }
 
     fn convert(config: Config, checkpoint: &Checkpoint, format: Format, device: &Device) -> Result<Model> {

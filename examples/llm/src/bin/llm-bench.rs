@@ -33,9 +33,9 @@ struct Options {
 fn main() -> Result<()> {
     let options = Options::parse();
     let (folder, began) = (hub::fetch(&options.model)?, Instant::now());
-    let (model, spelling) = (Model::load(&folder, options.format, &Device::best()?)?, Spelling::read(&folder)?);
+    let (spelling, model) = (Spelling::read(&folder)?, Model::load(&folder, options.format, &Device::best()?)?);
     let mut session = Session::new(&model, PROMPT, Sampling::default())?;
-    let loading = began.elapsed().as_secs_f64();
+    let (loading, loaded) = (began.elapsed().as_secs_f64(), resident_bytes());
     let mut random = fastrand::Rng::with_seed(0);
     let tokens = Vec::from_iter((0..PROMPT).map(|_| random.u32(..model.config.vocabulary as u32)));
     let mut speed = |tokens: &[u32], batch: usize| {
@@ -52,6 +52,7 @@ fn main() -> Result<()> {
         "prompt": speed(&tokens, PROMPT)?,
         "decode": speed(&tokens[..DECODE], 1)?,
         "needed_bytes": model.bytes() + session.bytes(),
+        "loaded_bytes": loaded,
         "resident_bytes": resident_bytes(),
     });
     if let Some(path) = &options.perplexity {

@@ -53,7 +53,7 @@ impl Lowering<'_> {
                     let dense = self.b.is(stride, CompareOp::Eq, 1);
                     valid = self.b.binary(Binary::And, valid, dense);
                 } else if data.access != Access::Temp {
-                    self.assumed.push(Word::Stride(tensor, dimension as u8));
+                    self.assumed.push((Word::Stride(tensor, dimension as u8), 1));
                 }
                 stride = self.b.int(1);
             }

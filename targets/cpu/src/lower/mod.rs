@@ -21,7 +21,7 @@ mod value;
 mod window;
 mod words;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub use arithmetic::lane_of;
 use nest::Point;
@@ -71,7 +71,7 @@ pub fn lower(
         in_parts: plan.storage.loops.len() > LARGEST_WHOLE,
         riding: Vec::new(),
         in_dot: false,
-        prefetched: None,
+        prefetched: HashSet::new(),
         assumed: Vec::new(),
     };
     lowering.count(first, last, 1, &mut |lowering, task| {
@@ -115,10 +115,10 @@ struct Lowering<'a> {
     riding: Vec<Value>,
     /// Whether the open statement is a dot that reads its factors an element to a lane.
     in_dot: bool,
-    /// The records whose successors were asked for last, by the registers of their address.
-    prefetched: Option<(Reg, Option<Reg>)>,
-    /// The strides that the open main loop takes to be 1. Unless all are, the last loop does all the work.
-    assumed: Vec<Word>,
+    /// The lines that have been asked for.
+    prefetched: HashSet<Address>,
+    /// The strides that the open main loop takes to be dense. Unless all are, the last loop does all the work.
+    assumed: Vec<(Word, u32)>,
 }
 
 impl Lowering<'_> {

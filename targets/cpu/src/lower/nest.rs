@@ -1,6 +1,6 @@
 //! Loop nests over the axes of a tile, and the points that they visit.
 //!
-//! The lanes' axis gets two loops. The main one takes several whole vectors at a time, and assumes unit strides. The
+//! The lanes' axis gets two loops. The main one takes several whole vectors at a time, and assumes dense strides. The
 //! last one takes one vector at a time, with a mask and any strides. So no guard is needed for any view.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -136,9 +136,9 @@ impl<'a> Lowering<'a> {
             let index = self.b.open_loop();
             body(self, group(index, unroll, None));
             let stmts = self.b.close();
-            for word in std::mem::replace(&mut self.assumed, outer) {
+            for (word, dense) in std::mem::replace(&mut self.assumed, outer) {
                 let stride = self.word(word);
-                let holds = self.b.is(stride, CompareOp::Eq, 1);
+                let holds = self.b.is(stride, CompareOp::Eq, dense);
                 bulk = self.b.select(holds, bulk, zero);
             }
             self.b.push(Stmt::Loop { index, start: zero, end: bulk, step: (width * unroll).into(), body: stmts });

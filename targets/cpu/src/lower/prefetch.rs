@@ -6,7 +6,7 @@
 use tilekiln_ir::{Access, Affine, AxisKind, Coord, Size, TensorId};
 
 use super::Lowering;
-use super::nest::{Lanes, Point};
+use super::nest::Point;
 use crate::plan::{capacity, thin};
 use crate::vector::{Address, Binary, Stmt};
 
@@ -15,18 +15,23 @@ const LINE: u32 = 64;
 const LEAD: u32 = 4096;
 
 impl Lowering<'_> {
-    /// Prefetches for a main loop's vector of records at `address`, taking them to lie end to end.
-    pub(super) fn prefetch_records(&mut self, tensor: TensorId, lanes: Lanes, address: Address) {
+    /// Several parts of a loop's body may read one line, which is asked for once.
+    fn ask(&mut self, address: Address) {
+        if self.prefetched.insert(address) {
+            self.b.push(Stmt::Prefetch(address));
+        }
+    }
+
+    /// Prefetches for a main loop's vector of records, which lie end to end.
+    pub(super) fn prefetch_records(&mut self, tensor: TensorId, index: &[Coord], point: &Point) {
         let data = &self.kernel.interface.tensors[tensor];
-        let record = data.shape.last().and_then(Size::as_const).filter(|&length| length <= LINE.into());
-        let Some(record) = record.filter(|_| self.b.rung.wide && lanes.left.is_none() && data.access != Access::Temp) else {
+        let streams = self.b.rung.wide && data.access != Access::Temp && point.lanes.is_some_and(|l| l.left.is_none());
+        let (Some(&Size::Const(record @ 1..=64)), [outer @ .., _], true) = (data.shape.last(), index, streams) else {
             return;
         };
-        // The windows of one record differ only in their offsets.
-        if self.prefetched.replace((address.base, address.index)) != self.prefetched {
-            for line in (0..record as u32 * self.b.rung.lanes).step_by(LINE as usize) {
-                self.b.push(Stmt::Prefetch(Address { offset: address.offset.wrapping_add_unsigned(LEAD + line), ..address }));
-            }
+        let first = self.locate(tensor, outer, point, None).address;
+        for line in (0..record as u32 * self.b.rung.lanes).step_by(LINE as usize) {
+            self.ask(Address { offset: first.offset.wrapping_add_unsigned(LEAD + line), ..first });
         }
     }
 
@@ -41,9 +46,7 @@ impl Lowering<'_> {
         // A long span of a sequential loop is followed by more of the same row.
         let ends_row = self.kernel.axes[lanes.axis].kind == AxisKind::Whole || self.grid.axes.contains(&lanes.axis);
         match *index {
-            [_] if row > LEAD => {
-                self.b.push(Stmt::Prefetch(Address { offset: address.offset + LEAD as i32, ..address }))
-            }
+            [_] if row > LEAD => self.ask(Address { offset: address.offset.wrapping_add_unsigned(LEAD), ..address }),
             [.., rows, _] if (ends_row || row < LEAD) && !Affine::of(self.kernel, rows).axes.is_empty() => {
                 // A thin dot goes down the columns of a short span, so what comes next is the same place in the next one.
                 let spans = self.kernel.index_shape(&[rows]).into_iter().map(|axis| capacity(self.kernel, axis));
@@ -51,7 +54,7 @@ impl Lowering<'_> {
                 let stride = self.stride(tensor, index.len() - 2);
                 let jump = self.b.with(Binary::Mul, stride, LEAD.div_ceil(row).max(span) * bytes);
                 let base = self.b.binary(Binary::Add, address.base, jump);
-                self.b.push(Stmt::Prefetch(Address { base, ..address }));
+                self.ask(Address { base, ..address });
             }
             _ => {}
         }

@@ -4,7 +4,7 @@
 //! and eight shuffles, and all the fields that lie in one window share them.
 
 use tilekiln_bundle::Word;
-use tilekiln_ir::{Access, Affine, CompareOp, Coord, DType, TensorId, Value};
+use tilekiln_ir::{Access, Affine, CompareOp, Coord, DType, Size, TensorId, Value};
 
 use super::access::Site;
 use super::nest::{Lanes, Point};
@@ -41,9 +41,17 @@ impl Lowering<'_> {
         let steps: Vec<u16> = index.iter().map(step).collect::<Option<_>>()?;
         let data = &self.kernel.interface.tensors[tensor];
         let (mut site, mut apart) = (self.locate(tensor, index, point, None), self.b.int(0));
+        let in_main_loop = lanes.is_some_and(|lanes| lanes.left.is_none());
         let last_lane = lanes.map_or(apart, |lanes| self.live_lane(lanes, self.b.rung.lanes - 1));
         for (dimension, ((&coord, extent), step)) in index.iter().zip(&data.shape).zip(steps).enumerate() {
-            let stride = self.stride(tensor, dimension);
+            let stride = match data.shape[dimension + 1..] {
+                // Records that lie end to end need no registers for their offsets.
+                [Size::Const(length @ 1..=256)] if step > 0 && in_main_loop && data.access != Access::Temp => {
+                    self.assumed.push((Word::Stride(tensor, dimension as u8), length as u32));
+                    self.b.int(length)
+                }
+                _ => self.stride(tensor, dimension),
+            };
             let bytes = self.b.with(Binary::Mul, stride, u32::from(step) * data.dtype.bytes());
             apart = self.b.binary(Binary::Add, apart, bytes);
             let is_last = dimension + 1 == data.shape.len();
@@ -71,7 +79,7 @@ impl Lowering<'_> {
             let dense = self.b.is(stride, CompareOp::Eq, 1);
             site.valid = self.b.binary(Binary::And, site.valid, dense);
         } else if data.access != Access::Temp {
-            self.assumed.push(Word::Stride(tensor, dimension as u8));
+            self.assumed.push((Word::Stride(tensor, dimension as u8), 1));
         }
         Some((site, apart))
     }

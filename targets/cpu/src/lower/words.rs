@@ -129,7 +129,7 @@ impl Lowering<'_> {
             Some(lanes) if 4 * count == WINDOW => {
                 let run = Run { length: WINDOW, alive: has_whole_windows(self.kernel, axis) };
                 if let Some((site, apart)) = self.locate_runs(tensor, index, point, Some(lanes), run) {
-                    self.prefetch_records(tensor, lanes, site.address);
+                    self.prefetch_records(tensor, index, point);
                     self.branch(site.valid, |_| {}, |this| this.stage_windows(value, request, lanes));
                     let (first, staged) =
                         (self.b.pointer(site.address), self.b.with(Binary::Add, self.scratch, stage as f64));

@@ -106,7 +106,12 @@ impl Stored<'_> {
         Ok(numbers)
     }
 
-    fn copy<T: Pod + Element>(&self, device: &Device, [down, across]: [Spread; 2], rows: Range<usize>) -> Result<Tensor<T>> {
+    fn copy<T: Pod + Element>(
+        &self,
+        device: &Device,
+        [down, across]: [Spread; 2],
+        rows: Range<usize>,
+    ) -> Result<Tensor<T>> {
         let mut elements = vec![T::zeroed(); rows.len() * across.padded()];
         let run = across.length * size_of::<T>();
         for (row, target) in rows.zip(elements.chunks_mut(across.padded())) {

@@ -73,7 +73,11 @@ impl Config {
     }
 
     fn parse(json: Value) -> Result<Config> {
-        ensure!(json["model_type"] == "llama", "`model_type` is {}, and only \"llama\" is supported", json["model_type"]);
+        ensure!(
+            json["model_type"] == "llama",
+            "`model_type` is {}, and only \"llama\" is supported",
+            json["model_type"]
+        );
         for (key, only) in [
             ("hidden_act", Value::from("silu")),
             ("attention_bias", false.into()),
@@ -133,7 +137,9 @@ fn scaled(frequency: f64, rope: &Value) -> Result<f64> {
             let kept = ((turns - low) / (high - low)).clamp(0.0, 1.0);
             frequency * (kept + (1.0 - kept) / number("factor")?)
         }
-        other => bail!("the rotary embedding is \"{other}\", and only \"default\", \"linear\" and \"llama3\" are supported"),
+        other => {
+            bail!("the rotary embedding is \"{other}\", and only \"default\", \"linear\" and \"llama3\" are supported")
+        }
     })
 }
 

@@ -38,7 +38,9 @@ struct Options {
 
 fn main() -> ExitCode {
     match generate(&Options::parse()) {
-        Err(error) if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) => {
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) =>
+        {
             eprintln!("llm: {error:#}");
             ExitCode::FAILURE
         }

@@ -64,7 +64,8 @@ impl Matrix {
         format: Format,
         device: &Device,
     ) -> Result<Matrix> {
-        let find = |(name, rows): &(String, Spread)| Ok((checkpoint.get(name, &[rows.stored(), columns.stored()])?, *rows));
+        let find =
+            |(name, rows): &(String, Spread)| Ok((checkpoint.get(name, &[rows.stored(), columns.stored()])?, *rows));
         let parts = parts.iter().map(find).collect::<Result<Vec<_>>>()?;
         let (panels, blocks) = (parts.iter().map(|part| part.1.padded() / 32).sum(), columns.padded() / 32);
         let mut matrix = match format {

@@ -90,7 +90,8 @@ impl Model {
 
     /// The size of its matrices on the device.
     pub fn bytes(&self) -> usize {
-        let layers = self.layers.iter().flat_map(|layer| [&layer.qkv, &layer.output, &layer.gate, &layer.up, &layer.down]);
+        let layers =
+            self.layers.iter().flat_map(|layer| [&layer.qkv, &layer.output, &layer.gate, &layer.up, &layer.down]);
         layers.chain([&self.embedding]).chain(&self.head).map(Matrix::bytes).sum()
     }
 }

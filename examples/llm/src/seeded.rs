@@ -18,8 +18,10 @@ pub type Weights = BTreeMap<String, (Vec<usize>, Vec<f32>)>;
 /// Writes a model with this `config.json` into a folder, in f32, and gives its weights.
 pub fn write(folder: &Path, config: &Value) -> Result<Weights> {
     fs::write(folder.join("config.json"), config.to_string())?;
-    let Config { hidden, intermediate, layers, heads, kv_heads, head_width, vocabulary, tied, .. } = Config::read(folder)?;
-    let mut shapes = vec![("model.embed_tokens".to_owned(), vec![vocabulary, hidden]), ("model.norm".into(), vec![hidden])];
+    let Config { hidden, intermediate, layers, heads, kv_heads, head_width, vocabulary, tied, .. } =
+        Config::read(folder)?;
+    let mut shapes =
+        vec![("model.embed_tokens".to_owned(), vec![vocabulary, hidden]), ("model.norm".into(), vec![hidden])];
     shapes.extend((!tied).then(|| ("lm_head".into(), vec![vocabulary, hidden])));
     for number in 0..layers {
         let layer = [
@@ -38,8 +40,10 @@ pub fn write(folder: &Path, config: &Value) -> Result<Weights> {
     let mut random = fastrand::Rng::with_seed(0);
     let fill = |(name, shape): (String, Vec<usize>)| {
         // A norm's weights are about 1, and a matrix keeps the size of what it multiplies.
-        let (middle, reach) = if let [_, columns] = shape[..] { (0.0, (3.0 / columns as f32).sqrt()) } else { (1.0, 0.5) };
-        let elements = (0..shape.iter().product()).map(|_: usize| middle + reach * (2.0 * random.f32() - 1.0)).collect();
+        let (middle, reach) =
+            if let [_, columns] = shape[..] { (0.0, (3.0 / columns as f32).sqrt()) } else { (1.0, 0.5) };
+        let elements =
+            (0..shape.iter().product()).map(|_: usize| middle + reach * (2.0 * random.f32() - 1.0)).collect();
         (name + ".weight", (shape, elements))
     };
     let weights: Weights = shapes.into_iter().map(fill).collect();

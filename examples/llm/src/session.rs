@@ -82,7 +82,11 @@ impl<'a> Session<'a> {
         ensure!(!tokens.is_empty(), "there is no token to read");
         ensure!(length <= capacity, "the text would have {length} tokens, and there is room for {capacity}");
         for &token in tokens {
-            ensure!((token as usize) < config.vocabulary, "token {token} is not among the model's {}", config.vocabulary);
+            ensure!(
+                (token as usize) < config.vocabulary,
+                "token {token} is not among the model's {}",
+                config.vocabulary
+            );
         }
         self.state.seed.write(&[self.seeds.u32(..)])?;
         for batch in tokens.chunks(BATCH) {

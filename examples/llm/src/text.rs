@@ -42,7 +42,9 @@ impl Spelling {
     pub fn chat(&self, message: &str) -> Result<Vec<u32>> {
         let templates = &self.settings["chat_template"];
         let named = templates.as_array().and_then(|all| all.iter().find(|one| one["name"] == "default"));
-        let Some(template) = named.map_or(templates, |one| &one["template"]).as_str() else { return self.plain(message) };
+        let Some(template) = named.map_or(templates, |one| &one["template"]).as_str() else {
+            return self.plain(message);
+        };
         let mut environment = Environment::new();
         environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
         environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
@@ -67,6 +69,8 @@ impl Spelling {
     /// A function that takes tokens in turn, and gives the characters that each completes.
     pub fn decoder(&self) -> impl FnMut(u32) -> Result<String> {
         let mut stream = self.tokenizer.decode_stream(true);
-        move |token| Ok(stream.step(token).map_err(|error| anyhow!("cannot decode {token}: {error}"))?.unwrap_or_default())
+        move |token| {
+            Ok(stream.step(token).map_err(|error| anyhow!("cannot decode {token}: {error}"))?.unwrap_or_default())
+        }
     }
 }

@@ -27,7 +27,8 @@ fn main() -> ExitCode {
 
 fn decode(world: &SimpleCommunicator) -> Result<(), Box<dyn Error>> {
     let text = std::env::args_os().nth(1).map_or("131072".into(), |text| text.to_string_lossy().into_owned());
-    let keys = text.parse::<i32>().ok().filter(|&keys| keys > 0).ok_or(format!("`{text}` is no number of keys"))? as usize;
+    let keys =
+        text.parse::<i32>().ok().filter(|&keys| keys > 0).ok_or(format!("`{text}` is no number of keys"))? as usize;
     let (rank, ranks, device) = (world.rank() as usize, world.size() as usize, Device::best()?);
     let own = rank * keys / ranks..(rank + 1) * keys / ranks;
     let q = seeded(&device, 0, 0..HEADS, 12.0)?;
@@ -38,7 +39,9 @@ fn decode(world: &SimpleCommunicator) -> Result<(), Box<dyn Error>> {
     world.barrier();
     let began = Instant::now();
     kernels::attend_tile(&q, &k, &v, SCALE, &mut max, &mut sum, &mut output)?;
-    let (Some(maxes), Some(sums), Some(outputs)) = (gather(world, &max)?, gather(world, &sum)?, gather(world, &output)?) else {
+    let (Some(maxes), Some(sums), Some(outputs)) =
+        (gather(world, &max)?, gather(world, &sum)?, gather(world, &output)?)
+    else {
         return Ok(());
     };
     let mut o = zeros(&[HEADS, DEPTH])?;

@@ -19,7 +19,8 @@ fn mpirun(ranks: usize, keys: &str) -> Output {
 fn attention(ranks: usize, keys: &str) -> Vec<f32> {
     let done = mpirun(ranks, keys);
     assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
-    let numbers = Vec::from_iter(String::from_utf8_lossy(&done.stdout).split_whitespace().map(|word| word.parse().unwrap()));
+    let numbers =
+        Vec::from_iter(String::from_utf8_lossy(&done.stdout).split_whitespace().map(|word| word.parse().unwrap()));
     assert_eq!(numbers.len(), HEADS * DEPTH);
     numbers
 }

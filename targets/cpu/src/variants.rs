@@ -1,10 +1,12 @@
 //! The variants of one instance on one rung, from the tile IR to the vector IR. There are at most three.
 
+use std::collections::BTreeSet;
+
 use tilekiln_bundle::{Arch, Artifact, Code, Guard};
-use tilekiln_ir::{Diagnostic, Kernel};
+use tilekiln_ir::{Diagnostic, Kernel, Size};
 
 use crate::lower::lower;
-use crate::plan::{CpuTable, byte_factors, thin};
+use crate::plan::{CpuTable, SHORT_ROW, byte_factors, thin};
 use crate::rung::Rung;
 use crate::vector::Function;
 
@@ -34,14 +36,20 @@ pub fn all(fused: &Kernel, arch: Arch, rung: Rung, symbol_prefix: &str) -> Resul
         }
     }
     let mut variants = pair(rung, ["main", "any"])?;
+    let short = || {
+        let limited = |guard: &Guard| if let Guard::AtMost(size, _) = guard { Some(size.clone()) } else { None };
+        let rows: BTreeSet<Size> = variants[0].0.guards.iter().filter_map(limited).collect();
+        (rung.wide && !rows.is_empty()).then(|| ("short", thin::bounded(fused, &rows, SHORT_ROW), rows, SHORT_ROW))
+    };
     // Only the oldest processors lack FMA, and they are not worth the time to build one more variant.
-    if let Some((assumed, sizes)) = thin::assume(fused).filter(|_| rung.fma)
-        && let Ok(mut few) = variant(&assumed, arch, CpuTable { rung, guarded: true }, "thin", symbol_prefix)
+    let thin = thin::assume(fused).filter(|_| rung.fma).map(|(assumed, rows)| ("thin", assumed, rows, thin::ROWS));
+    if let Some((name, assumed, sizes, most)) = thin.or_else(short)
+        && let Ok(mut small) = variant(&assumed, arch, CpuTable { rung, guarded: true }, name, symbol_prefix)
     {
-        few.0.guards.extend(sizes.into_iter().map(|size| Guard::AtMost(size, thin::ROWS.into())));
+        small.0.guards.extend(sizes.into_iter().map(|size| Guard::AtMost(size, most.into())));
         // The shortened ranges hide that a grid covers a temp.
-        few.0.temps = tilekiln_passes::temps(fused);
-        variants.insert(0, few);
+        small.0.temps = tilekiln_passes::temps(fused);
+        variants.insert(0, small);
     }
     Ok(variants)
 }

@@ -105,7 +105,9 @@ impl Problem {
             Problem::Decode { width, .. } => attend(&own(width), &inputs[1], &inputs[2]),
             Problem::Add { length } => own(length).iter().zip(&inputs[1]).map(|(a, &b)| a + f64::from(b)).collect(),
             Problem::Sum { length } => vec![own(length).iter().sum()],
-            Problem::Transpose { columns, .. } => inputs[0][number..].iter().step_by(columns).map(|&x| x.into()).collect(),
+            Problem::Transpose { columns, .. } => {
+                inputs[0][number..].iter().step_by(columns).map(|&x| x.into()).collect()
+            }
             Problem::RmsNorm { columns, .. } => {
                 let row = own(columns);
                 let rms = (row.iter().map(|x| x * x).sum::<f64>() / columns as f64 + f64::from(EPS)).sqrt();

@@ -10,13 +10,16 @@ use super::rows::{activations, add_to, normalized, swiglu};
 
 /// Quantises a matrix that has a row for each output, with ggml's rounding.
 #[kernel(W = [16, 32])]
-pub fn pack(matrix: &Tensor<f32, P, 32, B, 32>, codes: &mut Tensor<u8, P, B, 32, W>, scales: &mut Tensor<f16, P, B, 32>) {
+pub fn pack(
+    matrix: &Tensor<f32, P, 32, B, 32>,
+    codes: &mut Tensor<u8, P, B, 32, W>,
+    scales: &mut Tensor<f16, P, B, 32>,
+) {
     let nibbles = W.as_static() == Some(16);
     for (p, b, t) in grid((each(P), each(B), 32)) {
         let (all, j) = (whole(32), whole(16));
         let block = matrix.load((p, t, b, all));
-        let scale =
-            if nibbles { block.at(all, block.abs().argmax(all)) / -8.0 } else { block.abs().max(all) / 127.0 };
+        let scale = if nibbles { block.at(all, block.abs().argmax(all)) / -8.0 } else { block.abs().max(all) / 127.0 };
         let inverse = select(scale == 0.0, 0.0, 1.0 / scale);
         let halves = [0, 16].map(|first| matrix.load((p, t, b, j.index() + first)) * inverse);
         if nibbles {

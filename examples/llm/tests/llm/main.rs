@@ -22,5 +22,10 @@ fn config(changes: Value) -> Value {
 /// The greatest difference. It is NaN if either side holds one.
 fn distance(found: &[f32], expected: &[f64]) -> f64 {
     assert_eq!(found.len(), expected.len());
-    found.iter().zip(expected).map(|(&found, expected)| (f64::from(found) - expected).abs()).max_by(f64::total_cmp).unwrap()
+    found
+        .iter()
+        .zip(expected)
+        .map(|(&found, expected)| (f64::from(found) - expected).abs())
+        .max_by(f64::total_cmp)
+        .unwrap()
 }

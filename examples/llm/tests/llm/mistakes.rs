@@ -124,8 +124,11 @@ fn a_refused_request_leaves_the_session_as_it_was() -> Result<()> {
 fn the_program_names_what_is_missing() -> Result<()> {
     let folder = tempfile::tempdir()?;
     seeded::write(folder.path(), &config(json!({})))?;
-    for (model, expected) in [(folder.path(), "tokenizer.json: No such file"), ("./nowhere".as_ref(), "neither a folder")] {
-        let done = Command::new(env!("CARGO_BIN_EXE_llm")).env("TILEKILN_DEVICE", "cpu").arg("-m").arg(model).output()?;
+    for (model, expected) in
+        [(folder.path(), "tokenizer.json: No such file"), ("./nowhere".as_ref(), "neither a folder")]
+    {
+        let done =
+            Command::new(env!("CARGO_BIN_EXE_llm")).env("TILEKILN_DEVICE", "cpu").arg("-m").arg(model).output()?;
         let message = String::from_utf8(done.stderr)?;
         assert!(done.status.code() == Some(1) && message.contains(expected), "{message}");
     }

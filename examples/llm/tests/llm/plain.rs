@@ -11,7 +11,9 @@ pub fn logits(config: &Config, weights: &Weights, format: Format, tokens: &[u32]
         let rounded = rows.flat_map(|row| match shape.len() {
             1 => row.to_vec(),
             // On the device, each half of a head starts a block.
-            _ if name.contains("o_proj") => row.chunks(config.head_width / 2).flat_map(|half| round(half, format)).collect(),
+            _ if name.contains("o_proj") => {
+                row.chunks(config.head_width / 2).flat_map(|half| round(half, format)).collect()
+            }
             _ => round(row, format),
         });
         (name.replace(".weight", ""), (shape.clone(), rounded.collect()))
@@ -33,7 +35,8 @@ pub fn logits(config: &Config, weights: &Weights, format: Format, tokens: &[u32]
             let [mut q, mut k, v] = ["q", "k", "v"].map(|name| times(&at(&format!("self_attn.{name}_proj")), &normed));
             for head in q.chunks_mut(width).chain(k.chunks_mut(width)) {
                 for (low, frequency) in config.frequencies.iter().enumerate() {
-                    let ((sin, cos), a, b) = ((position as f64 * frequency).sin_cos(), head[low], head[low + width / 2]);
+                    let ((sin, cos), a, b) =
+                        ((position as f64 * frequency).sin_cos(), head[low], head[low + width / 2]);
                     (head[low], head[low + width / 2]) = (a * cos - b * sin, a * sin + b * cos);
                 }
             }
@@ -41,8 +44,10 @@ pub fn logits(config: &Config, weights: &Weights, format: Format, tokens: &[u32]
             let mut mixed = Vec::new();
             for (head, query) in q.chunks(width).enumerate() {
                 let first = head / (config.heads / config.kv_heads) * width;
-                let weights = Vec::from_iter(cache.iter().map(|(k, _)| (dot(query, &k[first..]) / (width as f64).sqrt()).exp()));
-                let column = |d: usize| cache.iter().zip(&weights).map(|((_, v), weight)| v[first + d] * weight).sum::<f64>();
+                let weights =
+                    Vec::from_iter(cache.iter().map(|(k, _)| (dot(query, &k[first..]) / (width as f64).sqrt()).exp()));
+                let column =
+                    |d: usize| cache.iter().zip(&weights).map(|((_, v), weight)| v[first + d] * weight).sum::<f64>();
                 mixed.extend((0..width).map(|d| column(d) / weights.iter().sum::<f64>()));
             }
             x.iter_mut().zip(times(&at("self_attn.o_proj"), &mixed)).for_each(|(x, delta)| *x += delta);

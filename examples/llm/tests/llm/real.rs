@@ -40,7 +40,10 @@ fn smollm2() -> Result<()> {
     logits_and_greedy_tokens(&folder, &expected)?;
     perplexities(&folder, &expected)?;
     let Prompt { text, answer, .. } = expected.prompts.iter().find(|prompt| prompt.chat).unwrap();
-    let done = Command::new(env!("CARGO_BIN_EXE_llm")).args(["-f", "f16", "-n", "16", text]).env("TILEKILN_DEVICE", "cpu").output()?;
+    let done = Command::new(env!("CARGO_BIN_EXE_llm"))
+        .args(["-f", "f16", "-n", "16", text])
+        .env("TILEKILN_DEVICE", "cpu")
+        .output()?;
     assert_eq!(String::from_utf8(done.stdout)?, format!("{answer}\n"));
     assert!(done.status.success() && String::from_utf8(done.stderr)?.contains("tokens/s"));
     Ok(())

@@ -17,7 +17,8 @@ fn tolerance(format: Format) -> f64 {
 fn check(device: &str, changes: Value, formats: &[Format], batches: &[usize]) -> Result<()> {
     let (folder, device) = (tempfile::tempdir()?, Device::by_name(device)?);
     let weights = seeded::write(folder.path(), &config(changes))?;
-    let tokens = Vec::from_iter((0..batches.iter().sum::<usize>() as u32).map(|position| (36 + position * position) % 37));
+    let tokens =
+        Vec::from_iter((0..batches.iter().sum::<usize>() as u32).map(|position| (36 + position * position) % 37));
     for &format in formats {
         let model = Model::load(folder.path(), format, &device)?;
         let expected = plain::logits(&model.config, &weights, format, &tokens);

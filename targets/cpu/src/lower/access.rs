@@ -4,7 +4,8 @@
 //! known not to step so is [a field of records](super::window), or else [gathered](super::gather). Every other case goes a lane at a time.
 
 use tilekiln_bundle::Word;
-use tilekiln_ir::{Access, CompareOp, Const, Coord, DType, Size, TensorId, Value};
+use tilekiln_ir::algebra::at_most;
+use tilekiln_ir::{Access, Affine, CompareOp, Const, Coord, DType, Size, TensorId, Value};
 use tilekiln_passes::Roles;
 
 use super::nest::{Lanes, Point};
@@ -33,19 +34,26 @@ impl Lowering<'_> {
         let data = &self.kernel.interface.tensors[tensor];
         let mut valid = self.b.truth(true);
         let mut terms = Vec::new();
+        let in_main_loop = lanes.is_some_and(|lanes| lanes.left.is_none());
         for (dimension, (&coord, extent)) in index.iter().zip(&data.shape).enumerate() {
             let run = lanes.filter(|_| dimension + 1 == index.len());
+            let shifted =
+                run.filter(|_| in_main_loop).and_then(|run| self.assume_run_inside(coord, extent, point, run));
             let parts = match coord {
+                _ if shifted.is_some() => shifted.into_iter().flatten().collect(),
                 Coord::Axis(axis) => {
                     let place = point.places.get(&axis).map(|place| [place.reg, self.b.int(place.plus.into())]);
                     place.into_iter().flatten().chain([self.span(axis).start]).collect()
                 }
                 Coord::Value(value) => vec![self.position(value, point)],
             };
-            if !in_range(self.kernel, coord, extent) {
+            let known = shifted.is_some() || in_range(self.kernel, coord, extent);
+            if !(known || (in_main_loop && self.assume_span_inside(coord, extent))) {
                 let first = parts.iter().fold(self.b.int(0), |sum, &part| self.b.binary(Binary::Add, sum, part));
                 let inside = self.inside(first, extent, run, coord.value().is_some());
-                valid = self.b.binary(Binary::And, valid, inside);
+                if !(in_main_loop && run.is_none() && self.assume(inside)) {
+                    valid = self.b.binary(Binary::And, valid, inside);
+                }
             }
             let mut stride = self.stride(tensor, dimension);
             if let Some(run) = run {
@@ -53,7 +61,7 @@ impl Lowering<'_> {
                     let dense = self.b.is(stride, CompareOp::Eq, 1);
                     valid = self.b.binary(Binary::And, valid, dense);
                 } else if data.access != Access::Temp {
-                    self.assumed.push((Word::Stride(tensor, dimension as u8), 1));
+                    self.assume_stride(Word::Stride(tensor, dimension as u8), 1);
                 }
                 stride = self.b.int(1);
             }
@@ -62,6 +70,34 @@ impl Lowering<'_> {
         }
         let pointer = self.word(Word::Address(tensor));
         Site { address: self.b.address(pointer, terms), valid }
+    }
+
+    /// Lets the open main loop take all of a span to be in range, if the coordinate is just that span.
+    fn assume_span_inside(&mut self, coord: Coord, extent: &Size) -> bool {
+        let Coord::Axis(axis) = coord else { return false };
+        let (span, extent) = (self.span(axis), self.size(extent));
+        let room = self.b.binary(Binary::Sub, extent, span.start);
+        let (starts, ends) =
+            (self.b.binary(Binary::Below, span.start, extent), self.b.compare(CompareOp::Le, span.extent, room));
+        let inside = self.b.binary(Binary::And, starts, ends);
+        self.assume(inside)
+    }
+
+    /// Ends the open main loop before a computed coordinate leaves its range, and gives the terms of that coordinate.
+    ///
+    /// One that may start below zero, as a stencil's does, is left to be checked at each vector.
+    fn assume_run_inside(&mut self, coord: Coord, extent: &Size, point: &Point, run: Lanes) -> Option<[Reg; 3]> {
+        let (value, place, affine) = (coord.value()?, *point.places.get(&run.axis)?, Affine::of(self.kernel, coord));
+        let rises = affine.axes.values().chain([&affine.constant]).all(|term| at_most(&0.into(), term));
+        if !rises || !affine.opaque.is_empty() || self.kernel.values[value].dtype != DType::I32 {
+            return None;
+        }
+        let (zero, extent) = (self.b.int(0), self.size(extent));
+        let first = self.position(value, &point.at(run.axis, zero, 0));
+        let extent = self.b.with(Binary::Min, extent, 1u32 << 31);
+        let (starts, room) = (self.b.binary(Binary::Below, first, extent), self.b.binary(Binary::Sub, extent, first));
+        let room = self.b.select(starts, room, zero);
+        self.assume_within(point, room).then(|| [first, place.reg, self.b.int(place.plus.into())])
     }
 
     /// Whether a position, and the rest of its run if it has one, is in `0..extent`.

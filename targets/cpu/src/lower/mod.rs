@@ -72,7 +72,7 @@ pub fn lower(
         riding: Vec::new(),
         in_dot: false,
         prefetched: HashSet::new(),
-        assumed: Vec::new(),
+        main: None,
     };
     lowering.count(first, last, 1, &mut |lowering, task| {
         lowering.find_spans(task, &cuts);
@@ -117,8 +117,7 @@ struct Lowering<'a> {
     in_dot: bool,
     /// The lines that have been asked for.
     prefetched: HashSet<Address>,
-    /// The strides that the open main loop takes to be dense. Unless all are, the last loop does all the work.
-    assumed: Vec<(Word, u32)>,
+    main: Option<nest::MainLoop>,
 }
 
 impl Lowering<'_> {

@@ -1,14 +1,15 @@
 //! Loop nests over the axes of a tile, and the points that they visit.
 //!
-//! The lanes' axis gets two loops. The main one takes several whole vectors at a time, and assumes dense strides. The
-//! last one takes one vector at a time, with a mask and any strides. So no guard is needed for any view.
+//! The lanes' axis gets two loops. The main one takes several whole vectors at a time, and assumes dense strides and
+//! rows in range. The last one takes one vector at a time, with a mask and any strides. So no guard is needed for any view.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use tilekiln_ir::{Axes, Axis, CompareOp, Op, Value};
+use tilekiln_bundle::Word;
+use tilekiln_ir::{Axes, Axis, AxisKind, CompareOp, Op, Value};
 
 use super::{Lowering, lane_of};
-use crate::plan::{capacity, longest_step, spread};
+use crate::plan::{SHORT_ROW, capacity, longest_step, spread};
 use crate::vector::{Binary, Expr, Lane, Reg, Stmt, Type, Unary};
 
 /// A place in a span, as an i64 register plus a constant, which addresses can fold.
@@ -72,6 +73,15 @@ pub enum Ending {
     Step,
 }
 
+/// The open main loop, with what it takes for granted. Unless all of that holds, the last loop does all the work.
+pub struct MainLoop {
+    index: Reg,
+    strides: Vec<(Word, u32)>,
+    conditions: Vec<Reg>,
+    /// Places at which it stops.
+    limits: Vec<Reg>,
+}
+
 pub type Body<'b, 'a, T> = &'b mut dyn FnMut(&mut Lowering<'a>, T);
 
 impl<'a> Lowering<'a> {
@@ -132,14 +142,23 @@ impl<'a> Lowering<'a> {
         if capacity(self.kernel, axis) < width * unroll {
             bulk = zero;
         } else {
-            let outer = std::mem::take(&mut self.assumed);
             let index = self.b.open_loop();
+            let outer =
+                self.main.replace(MainLoop { index, strides: Vec::new(), conditions: Vec::new(), limits: Vec::new() });
             body(self, group(index, unroll, None));
             let stmts = self.b.close();
-            for (word, dense) in std::mem::replace(&mut self.assumed, outer) {
-                let stride = self.word(word);
-                let holds = self.b.is(stride, CompareOp::Eq, dense);
-                bulk = self.b.select(holds, bulk, zero);
+            if let Some(MainLoop { strides, mut conditions, limits, .. }) = std::mem::replace(&mut self.main, outer) {
+                for limit in BTreeSet::from_iter(limits) {
+                    let limit = self.b.with(Binary::And, limit, -f64::from(width * unroll));
+                    bulk = self.b.binary(Binary::Min, bulk, limit);
+                }
+                for (word, dense) in strides {
+                    let stride = self.word(word);
+                    conditions.push(self.b.is(stride, CompareOp::Eq, dense));
+                }
+                bulk = BTreeSet::from_iter(conditions)
+                    .into_iter()
+                    .fold(bulk, |bulk, holds| self.b.select(holds, bulk, zero));
             }
             self.b.push(Stmt::Loop { index, start: zero, end: bulk, step: (width * unroll).into(), body: stmts });
         }
@@ -147,6 +166,26 @@ impl<'a> Lowering<'a> {
             let left = this.b.binary(Binary::Sub, extent, place);
             body(this, group(place, 1, Some(left)));
         });
+    }
+
+    /// Lets the open main loop take a stride to have this value.
+    pub(super) fn assume_stride(&mut self, stride: Word, dense: u32) {
+        self.main.iter_mut().for_each(|main| main.strides.push((stride.clone(), dense)));
+    }
+
+    /// Lets the open main loop take a condition to hold, if that can be tested before it. Returns whether it can.
+    ///
+    /// What relies on the condition must depend on the loop's index, or the builder could move it out of the loop.
+    pub(super) fn assume(&mut self, condition: Reg) -> bool {
+        let main = self.main.as_mut().filter(|main| self.b.precedes(condition, main.index));
+        main.map(|main| main.conditions.push(condition)).is_some()
+    }
+
+    /// The same for a number of places, past which the main loop at `point` must not go.
+    pub(super) fn assume_within(&mut self, point: &Point, limit: Reg) -> bool {
+        let place = point.lanes.and_then(|lanes| point.places.get(&lanes.axis));
+        let main = self.main.as_mut().filter(|main| place.is_some_and(|place| place.reg == main.index));
+        main.filter(|main| self.b.precedes(limit, main.index)).map(|main| main.limits.push(limit)).is_some()
     }
 
     /// The axis for the lanes of a nest that computes `value`. A 64-bit type has none.
@@ -178,10 +217,18 @@ impl<'a> Lowering<'a> {
         let loads =
             inline.iter().any(|&value| matches!(self.kernel.values[value].op, Op::Load { .. } | Op::Gather { .. }));
         let cycles: u32 = inline.iter().map(|&value| crate::plan::cycles(self.kernel, value)).sum();
+        // A short row of unknown length would seldom fill a longer step.
+        let short =
+            lanes.is_some_and(|axis| self.is_short_row(axis) && self.kernel.axes[axis].range.static_length().is_none());
         Sweep {
-            unroll: [4, 2, 1][(cycles as usize / 32).min(2)],
+            unroll: if short { 1 } else { [4, 2, 1][(cycles as usize / 32).min(2)] },
             ending: if loads { Ending::Masked } else { Ending::Step },
         }
+    }
+
+    /// Whether an axis is whole, and so short that the work for each row matters as much as that for each element.
+    pub(super) fn is_short_row(&self, axis: Axis) -> bool {
+        self.kernel.axes[axis].kind == AxisKind::Whole && capacity(self.kernel, axis) <= SHORT_ROW
     }
 
     /// A point's place along an axis, as one i64.

@@ -3,8 +3,9 @@
 use tilekiln_ir::{Axes, Axis, BinaryOp, Combiner, Const, DType, Op, Value, ValueData};
 
 use super::dot::cells;
-use super::nest::{Ending, Point, Sweep};
-use super::{Lowering, arithmetic};
+use super::nest::{Ending, Lanes, Point, Sweep};
+use super::{Lowering, arithmetic, lane_of};
+use crate::plan::{STAGE, capacity};
 use crate::vector::{Address, Binary, Expr, Reg, Type};
 
 /// A register for each member of a tuple.
@@ -62,8 +63,21 @@ impl Lowering<'_> {
         self.across_lanes(&Fold::bare(&Combiner::of(op, dtype)), vec![vector])
     }
 
-    /// The sum of the lanes of each vector. Each round adds the halves of two vectors and interleaves the results, so
-    /// one tree of shuffles serves as many vectors as there are lanes.
+    /// A vector of the folds of as many vectors as there are lanes. Each round combines the halves of two vectors and
+    /// interleaves the results, so one tree of shuffles serves them all.
+    fn zipped(&mut self, fold: &Fold, mut level: Vec<Reg>) -> Reg {
+        while level.len() > 1 {
+            let (first, second) = level.split_at(level.len() / 2);
+            let halved = first.iter().zip(second).map(|(&a, &b)| {
+                let [low, high] = [Binary::ZipLow, Binary::ZipHigh].map(|zip| self.b.binary(zip, a, b));
+                self.apply(fold, &[low], &[high])[0]
+            });
+            level = halved.collect();
+        }
+        level[0]
+    }
+
+    /// The sum of the lanes of each vector.
     pub(super) fn sum_each(&mut self, dtype: DType, vectors: &[Reg]) -> Vec<Reg> {
         if let [only] = *vectors {
             return vec![self.fold_lanes(BinaryOp::Add, dtype, only)];
@@ -71,17 +85,10 @@ impl Lowering<'_> {
         let (width, mut sums) = (self.b.rung.lanes as usize, Vec::new());
         for group in vectors.chunks(width) {
             let copies = width / group.len().next_power_of_two();
-            let mut level: Vec<Reg> = (0..width).map(|lane| group[(lane / copies).min(group.len() - 1)]).collect();
-            while level.len() > 1 {
-                let (first, second) = level.split_at(level.len() / 2);
-                let halved = first.iter().zip(second).map(|(&a, &b)| {
-                    let [low, high] = [Binary::ZipLow, Binary::ZipHigh].map(|zip| self.b.binary(zip, a, b));
-                    self.b.binary(Binary::Add, low, high)
-                });
-                level = halved.collect();
-            }
-            self.spill(Address::at(self.scratch), level[0]);
-            let ty = Type::scalar(self.b.ty(level[0]).lane);
+            let level = (0..width).map(|lane| group[(lane / copies).min(group.len() - 1)]).collect();
+            let totals = self.zipped(&Fold::bare(&Combiner::of(BinaryOp::Add, dtype)), level);
+            self.spill(Address::at(self.scratch), totals);
+            let ty = Type::scalar(self.b.ty(totals).lane);
             for number in 0..group.len() {
                 sums.push(self.reload(
                     ty,
@@ -187,27 +194,55 @@ impl Lowering<'_> {
         let lanes = self.lanes_of(fold, result, &(kept | reduced));
         let sweep = self.sweep_for(fold.members, lanes, false);
         match lanes.filter(|axis| reduced.contains(axis)) {
-            Some(axis) => self.each(kept, &Point::default(), &mut |this, point| {
-                let sums: Vec<Tuple> = (0..sweep.unroll).map(|_| this.accumulators(fold, true)).collect();
-                this.each(&(reduced - &Axes::from([axis])), &point, &mut |this, point| {
-                    this.sweep(lanes, Sweep { ending: Ending::Masked, ..sweep }, &point, &mut |this, mut points| {
-                        this.absorb(fold, &sums, &mut points, true);
-                    });
-                });
-                let total = this.tree(fold, &sums);
-                let total = this.across_lanes(fold, total);
-                this.write(result, &point, total);
-            }),
+            Some(axis) => self.reduce_along(result, fold, reduced, axis, sweep),
             None => self.reduce_across(result, fold, reduced, lanes, sweep),
         }
         self.riding.clear();
+    }
+
+    /// A reduction over the axis of its lanes. Short rows are folded a vector of rows at a time.
+    fn reduce_along(&mut self, result: Value, fold: &Fold, reduced: &Axes, axis: Axis, sweep: Sweep) {
+        let (data, width) = (&self.kernel.values[result], self.b.rung.lanes);
+        let row = |this: &mut Self, point: &Point| {
+            let sums: Vec<Tuple> = (0..sweep.unroll).map(|_| this.accumulators(fold, true)).collect();
+            this.each(&(reduced - &Axes::from([axis])), point, &mut |this, point| {
+                this.sweep(Some(axis), Sweep { ending: Ending::Masked, ..sweep }, &point, &mut |this, mut points| {
+                    this.absorb(fold, &sums, &mut points, true);
+                });
+            });
+            this.tree(fold, &sums)
+        };
+        let together = self.is_short_row(axis) && fold.members.len() == 1 && data.dtype != DType::Bool;
+        let rows = self.lanes_for(result, &data.axes).filter(|&rows| together && capacity(self.kernel, rows) >= width);
+        let Some(rows) = rows else {
+            return self.each(&data.axes, &Point::default(), &mut |this, point| {
+                let total = row(this, &point);
+                let total = this.across_lanes(fold, total);
+                this.write(result, &point, total);
+            });
+        };
+        let (zero, extent) = (self.b.int(0), self.span(rows).extent);
+        self.each(&(&data.axes - &Axes::from([rows])), &Point::default(), &mut |this, point| {
+            this.count(zero, extent, width, &mut |this, first| {
+                let lanes = Lanes { axis: rows, left: Some(this.b.binary(Binary::Sub, extent, first)) };
+                let point = point.at(rows, first, 0);
+                this.each_lane(&point, lanes, &mut |this, (number, point)| {
+                    let (total, address) = (row(this, &point)[0], this.slot(STAGE, number, 4 * width));
+                    this.spill(address, total);
+                });
+                let staged = this.staged(Type { lane: lane_of(data.dtype), vector: true });
+                let totals = this.zipped(fold, staged);
+                this.write(result, &point.with_lanes(Some(lanes)), totals);
+            });
+        });
     }
 
     /// A reduction whose lanes are kept. If it computes a dot, blocks of that dot's rows share the vectors that it unpacks.
     fn reduce_across(&mut self, result: Value, fold: &Fold, reduced: &Axes, lanes: Option<Axis>, mut sweep: Sweep) {
         let kept = &self.kernel.values[result].axes;
         let dots = self.computed(fold.members, false).into_iter().filter_map(|value| self.byte_dot(value));
-        let mut rows = dots.filter(|(dot, _)| Some(dot.lanes) == lanes).filter_map(|(dot, _)| dot.shared_rows(self.kernel));
+        let mut rows =
+            dots.filter(|(dot, _)| Some(dot.lanes) == lanes).filter_map(|(dot, _)| dot.shared_rows(self.kernel));
         let rows = rows.find(|rows| kept.contains(rows));
         if rows.is_some() {
             sweep.unroll = 1;

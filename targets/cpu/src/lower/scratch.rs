@@ -174,12 +174,7 @@ impl<'a> Lowering<'a> {
     /// Transposes the square of vectors in the staging area, by one perfect shuffle for each bit of a lane's number.
     fn turn_stage(&mut self) {
         let width = self.b.rung.lanes;
-        let address = |this: &Self, row: u32| Address {
-            offset: (STAGE as u32 + row * width * 4) as i32,
-            ..Address::at(this.scratch)
-        };
-        let ty = Type { lane: Lane::F32, vector: true };
-        let mut rows: Vec<Reg> = (0..width).map(|row| self.reload(ty, address(self, row), true)).collect();
+        let mut rows = self.staged(Type { lane: Lane::F32, vector: true });
         for _ in 0..width.ilog2() {
             let (upper, lower) = rows.split_at(rows.len() / 2);
             let pairs = upper.iter().zip(lower);
@@ -187,6 +182,15 @@ impl<'a> Lowering<'a> {
                 .flat_map(|(&a, &b)| [Binary::ZipLow, Binary::ZipHigh].map(|zip| self.b.binary(zip, a, b)))
                 .collect();
         }
-        (0..width).zip(rows).for_each(|(row, reg)| self.spill(address(self, row), reg));
+        (0..width).zip(rows).for_each(|(row, reg)| self.spill(self.stage_row(row), reg));
+    }
+
+    /// The square of vectors in the staging area.
+    pub(super) fn staged(&mut self, ty: Type) -> Vec<Reg> {
+        (0..self.b.rung.lanes).map(|row| self.reload(ty, self.stage_row(row), true)).collect()
+    }
+
+    fn stage_row(&self, row: u32) -> Address {
+        Address { offset: (STAGE as u32 + row * self.b.rung.lanes * 4) as i32, ..Address::at(self.scratch) }
     }
 }

@@ -47,7 +47,7 @@ impl Lowering<'_> {
             let stride = match data.shape[dimension + 1..] {
                 // Records that lie end to end need no registers for their offsets.
                 [Size::Const(length @ 1..=256)] if step > 0 && in_main_loop && data.access != Access::Temp => {
-                    self.assumed.push((Word::Stride(tensor, dimension as u8), length as u32));
+                    self.assume_stride(Word::Stride(tensor, dimension as u8), length as u32);
                     self.b.int(length)
                 }
                 _ => self.stride(tensor, dimension),
@@ -79,7 +79,7 @@ impl Lowering<'_> {
             let dense = self.b.is(stride, CompareOp::Eq, 1);
             site.valid = self.b.binary(Binary::And, site.valid, dense);
         } else if data.access != Access::Temp {
-            self.assumed.push((Word::Stride(tensor, dimension as u8), 1));
+            self.assume_stride(Word::Stride(tensor, dimension as u8), 1);
         }
         Some((site, apart))
     }

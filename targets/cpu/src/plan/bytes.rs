@@ -102,7 +102,8 @@ pub fn inline_axis(kernel: &Kernel, value: Value) -> Option<Axis> {
     let short = kernel.axes[axis].range.static_length().is_some_and(|length| length <= LONGEST_INLINE);
     let fits = contracted.len() == 1 && short && has_whole_windows(kernel, axis);
     let blocks = &(left & right) - contracted;
-    let folded = || kernel.values.values().any(|data| matches!(&data.op, Op::Reduce { axes, .. } if !axes.is_disjoint(&blocks)));
+    let folded =
+        || kernel.values.values().any(|data| matches!(&data.op, Op::Reduce { axes, .. } if !axes.is_disjoint(&blocks)));
     let pays = fits && (left.is_subset(right) || right.is_subset(left) || folded());
     (pays && !kernel.values[value].axes.is_empty()).then_some(axis)
 }

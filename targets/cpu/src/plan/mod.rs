@@ -18,7 +18,7 @@ pub use bytes::{ByteDot, Form, WINDOW, factors as byte_factors, has_whole_window
 pub use cost::cycles;
 pub use order::Order;
 pub use storage::Storage;
-pub use table::CpuTable;
+pub use table::{CpuTable, SHORT_ROW};
 pub use tasks::{cuts, work};
 use tilekiln_ir::{Axes, Axis, AxisKind, Grid, Kernel, Value};
 

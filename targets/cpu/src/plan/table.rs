@@ -27,6 +27,8 @@ const INLINE: [u32; 3] = [64, 96, 512];
 const LINK: u32 = 192;
 /// The longest row that a reduction keeps in one piece.
 const WHOLE_ROW: u32 = 16 << 10;
+/// The longest row of which each pass takes many, so that their folds are done together.
+pub const SHORT_ROW: u32 = 64;
 /// The elements of a tile that is read more than once, and of one that only streams through.
 const REREAD: u32 = 4 << 10;
 const STREAMED: u32 = 64 << 10;
@@ -129,7 +131,13 @@ impl Table for CpuTable {
             let turned = crossed && roles.of[&axis] == Role::Pointwise;
             let thin = dots.thin.contains(&axis);
             let (inline, depth) = (dots.inline.contains(&axis), dots.depths.get(&axis).copied().unwrap_or(1));
-            let columns = if thin { thin::COLUMNS } else if inline { INLINE[2] } else { COLUMNS };
+            let columns = if thin {
+                thin::COLUMNS
+            } else if inline {
+                INLINE[2]
+            } else {
+                COLUMNS
+            };
             let span = match (free, contracted) {
                 (true, true) if thin => thin::LINK,
                 (true, true) => LINK,

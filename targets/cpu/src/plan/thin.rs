@@ -27,16 +27,18 @@ pub fn assume(kernel: &Kernel) -> Option<(Kernel, BTreeSet<Size>)> {
     let roles = kernel.grids.iter().flat_map(|grid| Roles::of(kernel, grid).of);
     let rows = roles.filter(|&(axis, role)| role == Role::Row && length_bound(kernel, axis).is_none());
     let sizes: BTreeSet<Size> = rows.filter_map(|(axis, _)| end_of(&kernel.axes[axis].range).cloned()).collect();
-    if sizes.is_empty() {
-        return None;
-    }
+    (!sizes.is_empty()).then(|| (bounded(kernel, &sizes, ROWS), sizes))
+}
+
+/// The kernel as it is if none of `sizes` is over `most`.
+pub fn bounded(kernel: &Kernel, sizes: &BTreeSet<Size>, most: u32) -> Kernel {
     let mut kernel = kernel.clone();
     for data in kernel.axes.values_mut() {
         if let Some(end) = end_of(&data.range).filter(|end| sizes.contains(end)) {
-            data.range = Range::upto(Size::apply(SizeOp::Min, end.clone(), i64::from(ROWS).into()));
+            data.range = Range::upto(Size::apply(SizeOp::Min, end.clone(), i64::from(most).into()));
         }
     }
-    Some((kernel, sizes))
+    kernel
 }
 
 fn end_of(range: &Range) -> Option<&Size> {

@@ -136,6 +136,11 @@ impl Builder {
         reg
     }
 
+    /// Whether a register is defined outside the loop of this index.
+    pub fn precedes(&self, reg: Reg, index: Reg) -> bool {
+        self.depth(reg) < self.depth(index)
+    }
+
     fn depth(&self, reg: Reg) -> usize {
         self.homes[reg].0
     }

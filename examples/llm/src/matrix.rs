@@ -44,6 +44,7 @@ impl FromStr for Format {
 }
 
 /// The kernels' modules give the layouts.
+#[expect(clippy::large_enum_variant, reason = "a model has few, all of one kind")]
 pub enum Matrix {
     Dense(Tensor<f16>),
     Quantized(Tensor<u8>, Tensor<f16>),

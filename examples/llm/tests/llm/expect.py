@@ -12,7 +12,7 @@ HERE = Path(__file__).parent
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPTS = {"The capital of France is": False, "def fibonacci(n):\n": False, "Why is the sky blue?": True}
 LLAMA3 = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 256}
-ROTATIONS = [
+ROTATIONS: list[dict[str, Any]] = [
     {"rope_theta": 500.0, "rope_scaling": {"rope_type": "llama3", **LLAMA3}},
     {"rope_scaling": {"type": "linear", "factor": 4.0}},
     {"rope_parameters": {"rope_type": "default", "rope_theta": 1e6}},

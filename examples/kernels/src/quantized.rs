@@ -7,27 +7,14 @@
 //! | Split Q4_0 | The same bytes and scales, each in a tensor of its own | The same |
 //! | q4tp | Nibbles, the low one of each byte first; an f16 `lo` and `step` for each row; a 5-bit code for each block, packed from the lowest bit | `(nibble - 8) * exp2(lo) * exp2(step)^code` |
 //!
-//! A `matvec` rounds its activations to 8 bits in blocks of 32, and multiplies integers. A `matmul` widens the weights
-//! instead, since many rows share that work.
+//! Each product rounds its activations to 8 bits in blocks of 32, as ggml's do, and multiplies integers.
 
 use tilekiln::kernel::*;
-
-/// Rounds each block of `x` to multiples of a step of its own.
-#[kernel]
-pub fn quantize(x: &Tensor<f32, K>, codes: &mut Tensor<i8, { K / 32 }, 32>, steps: &mut Tensor<f32, { K / 32 }>) {
-    for b in grid(K / 32) {
-        let j = whole(32);
-        let block = x.load(b.index() * 32 + j.index());
-        let step = block.abs().max(j) / 127.0;
-        steps.store(b, step);
-        codes.store((b, j), (block / step).round_ties_even().cast());
-    }
-}
 
 /// `y = w x` for Q8_0.
 #[kernel]
 pub fn matvec_q8_0(w: &Tensor<u8, N, { K / 32 }, 34>, x: &Tensor<f32, K>, y: &mut Tensor<f32, N>) {
-    let (codes, steps) = quantized(x);
+    let (codes, steps) = quantized(x, |j| j);
     for n in grid(N) {
         let (b, j) = (whole(K / 32), whole(32));
         let sums = dot(w.load((n, b, j.index() + 2)).bitcast::<i8>(), codes.load((b, j)), j);
@@ -38,7 +25,7 @@ pub fn matvec_q8_0(w: &Tensor<u8, N, { K / 32 }, 34>, x: &Tensor<f32, K>, y: &mu
 /// `y = w x` for Q4_0.
 #[kernel]
 pub fn matvec_q4_0(w: &Tensor<u8, N, { K / 32 }, 18>, x: &Tensor<f32, K>, y: &mut Tensor<f32, N>) {
-    let (codes, steps) = quantized(x);
+    let (codes, steps) = quantized(x, |j| j);
     for n in grid(N) {
         let (b, j) = (whole(K / 32), whole(16));
         let sums = nibble_dot(w.load((n, b, j.index() + 2)), j, |half| codes.load((b, j.index() + 16 * half)));
@@ -64,7 +51,7 @@ pub fn matvec_q4_split(
     x: &Tensor<f32, K>,
     y: &mut Tensor<f32, N>,
 ) {
-    let (codes, steps) = quantized(x);
+    let (codes, steps) = quantized(x, |j| j);
     for n in grid(N) {
         let (b, j) = (whole(K / 32), whole(16));
         let sums = nibble_dot(nibbles.load((n, b, j)), j, |half| codes.load((b, j.index() + 16 * half)));
@@ -81,10 +68,10 @@ pub fn matvec_q4tp(
     x: &Tensor<f32, K>,
     y: &mut Tensor<f32, N>,
 ) {
-    let (codes, steps) = quantized(x);
+    let (codes, steps) = quantized(x, evens_first);
     for n in grid(N) {
         let (b, j) = (whole(K / 32), whole(16));
-        let sums = nibble_dot(nibbles.load((n, b, j)), j, |half| codes.load((b, j.index() * 2 + half)));
+        let sums = nibble_dot(nibbles.load((n, b, j)), j, |half| codes.load((b, j.index() + 16 * half)));
         y.store(n, (sums * ladder_scale(ladders, rungs, n, b) * steps.load(b)).sum(b));
     }
 }
@@ -92,30 +79,22 @@ pub fn matvec_q4tp(
 /// `y = x w^T` for Q8_0.
 #[kernel]
 pub fn matmul_q8_0(x: &Tensor<f32, M, K>, w: &Tensor<u8, N, { K / 32 }, 34>, y: &mut Tensor<f32, M, N>) {
+    let (codes, steps) = quantized_rows(x, |j| j);
     for (m, n) in grid((M, N)) {
-        let mut sums = zeros::<f32>((m, n));
-        for b in tiles(K / 32) {
-            let j = whole(32);
-            let weights = w.load((n, b, j.index() + 2)).bitcast::<i8>().cast::<f32>() * stored_scale(w, n, b);
-            sums += dot(x.load((m, b.index() * 32 + j.index())), weights, (b, j));
-        }
-        y.store((m, n), sums);
+        let (b, j) = (whole(K / 32), whole(32));
+        let sums = dot(w.load((n, b, j.index() + 2)).bitcast::<i8>(), codes.load((m, b, j)), j);
+        y.store((m, n), (sums.cast::<f32>() * stored_scale(w, n, b) * steps.load((m, b))).sum(b));
     }
 }
 
 /// `y = x w^T` for Q4_0.
 #[kernel]
 pub fn matmul_q4_0(x: &Tensor<f32, M, K>, w: &Tensor<u8, N, { K / 32 }, 18>, y: &mut Tensor<f32, M, N>) {
+    let (codes, steps) = quantized_rows(x, |j| j);
     for (m, n) in grid((M, N)) {
-        let mut sums = zeros::<f32>((m, n));
-        for b in tiles(K / 32) {
-            let j = whole(16);
-            for (half, codes) in nibbles_of(w.load((n, b, j.index() + 2))).into_iter().enumerate() {
-                let inputs = x.load((m, b.index() * 32 + j.index() + 16 * half));
-                sums += dot(inputs, codes.cast::<f32>() * stored_scale(w, n, b), (b, j));
-            }
-        }
-        y.store((m, n), sums);
+        let (b, j) = (whole(K / 32), whole(16));
+        let sums = nibble_dot(w.load((n, b, j.index() + 2)), j, |half| codes.load((m, b, j.index() + 16 * half)));
+        y.store((m, n), (sums * stored_scale(w, n, b) * steps.load((m, b))).sum(b));
     }
 }
 
@@ -128,24 +107,53 @@ pub fn matmul_q4tp(
     rungs: &Tensor<u8, N, { (K / 32 * 5).div_ceil(8) }>,
     y: &mut Tensor<f32, M, N>,
 ) {
+    let (codes, steps) = quantized_rows(x, evens_first);
     for (m, n) in grid((M, N)) {
-        let mut sums = zeros::<f32>((m, n));
-        for b in tiles(K / 32) {
-            let (j, scale) = (whole(16), ladder_scale(ladders, rungs, n, b));
-            for (half, codes) in nibbles_of(nibbles.load((n, b, j))).into_iter().enumerate() {
-                let inputs = x.load((m, b.index() * 32 + j.index() * 2 + half));
-                sums += dot(inputs, codes.cast::<f32>() * scale, (b, j));
-            }
-        }
-        y.store((m, n), sums);
+        let (b, j) = (whole(K / 32), whole(16));
+        let sums = nibble_dot(nibbles.load((n, b, j)), j, |half| codes.load((m, b, j.index() + 16 * half)));
+        y.store((m, n), (sums * ladder_scale(ladders, rungs, n, b) * steps.load((m, b))).sum(b));
     }
 }
 
-/// The codes and the steps of [`quantize`], as temps.
-fn quantized(x: &Tensor<f32>) -> (Tensor<i8>, Tensor<f32>) {
-    let (mut codes, mut steps) = (temp::<i8>((x.dim(0) / 32, 32)), temp::<f32>(x.dim(0) / 32));
-    quantize(x, &mut codes, &mut steps);
+/// Each block of `x` as multiples of a step of its own, and those steps. Place `j` of a block gets its column `column(j)`.
+#[helper]
+fn quantized(x: &Tensor<f32>, column: Column) -> (Tensor<i8>, Tensor<f32>) {
+    let blocks = x.dim(0) / 32;
+    let (mut codes, mut steps) = (temp::<i8>((blocks, 32)), temp::<f32>(blocks));
+    for b in grid(blocks) {
+        let j = whole(32);
+        let (block, step) = rounded(x.load(b.index() * 32 + column(j.index())), j);
+        codes.store((b, j), block);
+        steps.store(b, step);
+    }
     (codes, steps)
+}
+
+/// The same for each row.
+#[helper]
+fn quantized_rows(x: &Tensor<f32>, column: Column) -> (Tensor<i8>, Tensor<f32>) {
+    let (rows, blocks) = (x.dim(0), x.dim(1) / 32);
+    let (mut codes, mut steps) = (temp::<i8>((rows, blocks, 32)), temp::<f32>((rows, blocks)));
+    for (m, b) in grid((each(rows), blocks)) {
+        let j = whole(32);
+        let (block, step) = rounded(x.load((m, b.index() * 32 + column(j.index()))), j);
+        codes.store((m, b, j), block);
+        steps.store((m, b), step);
+    }
+    (codes, steps)
+}
+
+type Column = fn(Tile<i32>) -> Tile<i32>;
+
+/// q4tp's low nibbles are a block's even columns.
+fn evens_first(j: Tile<i32>) -> Tile<i32> {
+    (j & 15) * 2 + (j >> 4)
+}
+
+/// A block as multiples of a step, and that step.
+fn rounded(block: Tile<f32>, j: Span) -> (Tile<i8>, Tile<f32>) {
+    let step = block.abs().max(j) / 127.0;
+    ((block / step).round_ties_even().cast(), step)
 }
 
 /// The low and the high nibbles, less 8.
@@ -166,8 +174,7 @@ fn stored_scale(w: &Tensor<u8>, n: Span, b: Span) -> Tile<f32> {
 
 /// The scale of each of q4tp's blocks: the rung of its row's ladder that its code names.
 fn ladder_scale(ladders: &Tensor<f16>, rungs: &Tensor<u8>, n: Span, b: Span) -> Tile<f32> {
-    let (c, bit) = (whole(32), b.index() * 5);
-    let exponents = ladders.load((n, c.index().minimum(1)));
+    let (bit, [lo, step]) = (b.index() * 5, [0, 1].map(|field| ladders.load((n, field)).cast::<f32>()));
     let pair = rungs.load((n, bit >> 3)).cast::<i32>() | (rungs.load((n, (bit >> 3) + 1)).cast::<i32>() << 8);
-    exponents.cast::<f32>().exp2().cumprod(c).at(c, (pair >> (bit & 7)) & 31)
+    ((pair >> (bit & 7)) & 31).cast::<f32>().mul_add(step, lo).exp2()
 }

@@ -72,13 +72,21 @@ impl Checkpoint {
                 use SafeTensorError::*;
                 let short = matches!(error, HeaderTooSmall | InvalidHeaderLength | MetadataIncompleteBuffer);
                 let fault = if short { "is truncated, or has the wrong length" } else { "is not a safetensors file" };
-                anyhow::anyhow!("{} {fault} ({} bytes; {error}): fetch it again", path.display(), file.len())
+                anyhow::anyhow!(
+                    "{} {fault} ({} bytes; {error}): delete it, and fetch it again",
+                    path.display(),
+                    file.len()
+                )
             })?;
             let place = |(name, info): (String, &TensorInfo)| (name, (files.len(), 8 + header, info.clone()));
             tensors.extend(metadata.tensors().into_iter().map(place));
             files.push(file);
         }
         Ok(Checkpoint { files, tensors })
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.tensors.contains_key(name)
     }
 
     /// The tensor of a name, which must have this shape.

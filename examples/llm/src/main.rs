@@ -1,6 +1,6 @@
 //! Answers a prompt, and says how fast.
 
-use std::io::{self, Write, stdout};
+use std::io::{self, Write, stderr, stdout};
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -41,7 +41,7 @@ fn main() -> ExitCode {
         Err(error)
             if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) =>
         {
-            eprintln!("llm: {error:#}");
+            _ = writeln!(stderr(), "llm: {error:#}");
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,
@@ -59,9 +59,9 @@ fn generate(options: &Options) -> Result<()> {
     let sampling = Sampling { temperature: options.temperature, seed: options.seed };
     let mut session = Session::new(&model, prompt.len() + steps, sampling)?;
 
-    // The decoder sees the prompt's end first, since that decides whether a continuation starts with a space.
+    // The decoder sees the prompt first, since that decides whether a continuation starts with a space.
     let (mut decode, mut out) = (spelling.decoder(), stdout().lock());
-    decode(prompt[prompt.len() - 1])?;
+    prompt.iter().try_for_each(|&token| decode(token).map(drop))?;
     let began = Instant::now();
     let mut token = session.feed(&prompt)?;
     let (reading, mut done) = (began.elapsed(), 0);
@@ -76,12 +76,13 @@ fn generate(options: &Options) -> Result<()> {
     }
     let writing = began.elapsed() - reading;
     writeln!(out)?;
-    eprintln!(
+    writeln!(
+        stderr(),
         "\n{} on {device}: read {} tokens at {:.0} tokens/s, and decoded {done} at {:.0} tokens/s",
         options.format,
         prompt.len(),
         prompt.len() as f64 / reading.as_secs_f64(),
         done as f64 / writing.as_secs_f64(),
-    );
+    )?;
     Ok(())
 }

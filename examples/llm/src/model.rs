@@ -78,9 +78,11 @@ impl Model {
                 down: matrix(at, &[("mlp.down_proj", hidden)], inner)?,
             })
         };
+        // Tied weights may be stored under either name.
+        let as_head = config.tied && !checkpoint.has("model.embed_tokens.weight") && checkpoint.has("lm_head.weight");
         Ok(Model {
             device: device.clone(),
-            embedding: matrix("model.", &[("embed_tokens", tokens)], hidden)?,
+            embedding: matrix("", &[(if as_head { "lm_head" } else { "model.embed_tokens" }, tokens)], hidden)?,
             layers: (0..config.layers).map(layer).collect::<Result<_>>()?,
             norm: norm("model.", "norm")?,
             head: (!config.tied).then(|| matrix("", &[("lm_head", tokens)], hidden)).transpose()?,

@@ -54,11 +54,18 @@ impl Spelling {
         let special = |key: &str| self.settings[key].as_str().or(self.settings[key]["content"].as_str()).unwrap_or("");
         let variables = context! {
             messages => vec![context! { role => "user", content => message }],
+            tools => (),
+            documents => (),
             add_generation_prompt => true,
             bos_token => special("bos_token"),
             eos_token => special("eos_token"),
         };
-        self.encode(&environment.render_str(template, variables).context("the model's chat template fails")?, false)
+        self.encode(
+            &environment
+                .render_str(template, variables)
+                .context("the model's chat template fails, so spell the prompt yourself and pass --raw")?,
+            false,
+        )
     }
 
     fn encode(&self, text: &str, add_special_tokens: bool) -> Result<Vec<u32>> {

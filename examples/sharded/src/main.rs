@@ -1,7 +1,7 @@
-//! Attention for one token, with the keys and values sharded over MPI ranks: `mpirun -n 4 sharded [KEYS]`.
+//! Attention for one token, with the keys and values sharded over MPI ranks: `mpirun -n 4 sharded [KEYS [FILE]]`.
 //!
 //! Each rank holds only its own keys, and sums them up as a part: (max, sum, output). The first rank gathers the parts,
-//! which are 4 KiB each however long the context is, merges them, and prints a line for each head.
+//! which are 4 KiB each however long the context is, merges them, and writes a line for each head to `FILE`.
 
 use std::error::Error;
 use std::io::{Write, stdout};
@@ -47,9 +47,12 @@ fn decode(world: &SimpleCommunicator) -> Result<(), Box<dyn Error>> {
     let mut o = zeros(&[HEADS, DEPTH])?;
     kernels::merge(&maxes, &sums, &outputs, &mut o)?;
     let o = o.to_vec()?;
-    eprintln!("{keys} keys on {ranks} ranks of {device}: {:.2?}", began.elapsed());
-    for head in o.chunks(DEPTH) {
-        writeln!(stdout(), "{}", Vec::from_iter(head.iter().map(f32::to_string)).join(" "))?;
+    writeln!(stdout(), "{keys} keys on {ranks} ranks of {device}: {:.2?}", began.elapsed())?;
+    // mpirun can lose the last lines that a rank prints.
+    if let Some(path) = std::env::args_os().nth(2) {
+        let line = |head: &[f32]| Vec::from_iter(head.iter().map(f32::to_string)).join(" ") + "\n";
+        let written = std::fs::write(&path, String::from_iter(o.chunks(DEPTH).map(line)));
+        written.map_err(|error| format!("cannot write {}: {error}", path.display()))?;
     }
     Ok(())
 }

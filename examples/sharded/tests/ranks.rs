@@ -1,15 +1,19 @@
 //! Several local ranks against one process.
 
+use std::fs;
+use std::path::Path;
 use std::process::{Command, Output};
 
 use long_context::{DEPTH, HEADS, error};
+use tempfile::NamedTempFile;
 
-fn mpirun(ranks: usize, keys: &str) -> Output {
+fn mpirun(ranks: usize, keys: &str, file: &Path) -> Output {
     let libraries = Command::new("mpicc").arg("--showme:libdirs").output().expect("Open MPI's mpicc is on the path");
     Command::new("mpirun")
         .args(["--allow-run-as-root", "--oversubscribe", "--timeout", "120", "-n", &ranks.to_string()])
         // The ranks talk through memory alone.
         .args(["--mca", "pml", "ob1", "--mca", "btl", "self,vader", env!("CARGO_BIN_EXE_sharded"), keys])
+        .arg(file)
         .env("LD_LIBRARY_PATH", String::from_utf8_lossy(&libraries.stdout).trim().replace(' ', ":"))
         .env("TILEKILN_DEVICE", "cpu")
         .output()
@@ -17,10 +21,11 @@ fn mpirun(ranks: usize, keys: &str) -> Output {
 }
 
 fn attention(ranks: usize, keys: &str) -> Vec<f32> {
-    let done = mpirun(ranks, keys);
+    let file = NamedTempFile::new().unwrap();
+    let done = mpirun(ranks, keys, file.path());
     assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
     let numbers =
-        Vec::from_iter(String::from_utf8_lossy(&done.stdout).split_whitespace().map(|word| word.parse().unwrap()));
+        Vec::from_iter(fs::read_to_string(file).unwrap().split_whitespace().map(|word| word.parse().unwrap()));
     assert_eq!(numbers.len(), HEADS * DEPTH);
     numbers
 }
@@ -37,8 +42,8 @@ fn two_and_four_ranks_agree_with_one() {
     }
 }
 
+/// mpirun's own status after a timeout is another.
 #[test]
 fn a_wrong_argument_ends_every_rank() {
-    let done = mpirun(2, "many");
-    assert!(!done.status.success() && String::from_utf8_lossy(&done.stderr).contains("`many` is no number of keys"));
+    assert_eq!(mpirun(2, "many", NamedTempFile::new().unwrap().path()).status.code(), Some(1));
 }

@@ -45,7 +45,7 @@ static void multiply(void) {
 
 // This thread's share. With an output, each vector of it is the sum of one from each part of the input.
 static inline __attribute__((always_inline)) void move(size_t streams, int streaming) {
-    size_t parts = outputs ? inputs / outputs : 1, length = inputs / parts / streams / omp_get_num_threads();
+    size_t parts = outputs ? inputs / outputs : 1, length = (outputs ? outputs : inputs) / streams / omp_get_num_threads();
     // Runs that lay a power of two apart would share sets of the cache.
     size_t run = length - (streams > 1) * 17, first = omp_get_thread_num() * streams * length, written = outputs;
     Vector *from = input, *to = output;

@@ -1,5 +1,6 @@
 //! The model against plain Rust on every device, against `transformers` on the CPU, and on bad input.
 
+mod hub;
 mod mistakes;
 mod plain;
 mod real;

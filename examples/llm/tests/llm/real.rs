@@ -46,6 +46,12 @@ fn smollm2() -> Result<()> {
         .output()?;
     assert_eq!(String::from_utf8(done.stdout)?, format!("{answer}\n"));
     assert!(done.status.success() && String::from_utf8(done.stderr)?.contains("tokens/s"));
+    // This prompt's last character takes several tokens.
+    let done = Command::new(env!("CARGO_BIN_EXE_llm"))
+        .args(["--raw", "-n", "1", "Hello \u{1f600}"])
+        .env("TILEKILN_DEVICE", "cpu")
+        .output()?;
+    assert!(done.status.success() && !String::from_utf8(done.stdout)?.contains(char::REPLACEMENT_CHARACTER));
     Ok(())
 }
 

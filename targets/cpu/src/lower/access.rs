@@ -47,11 +47,12 @@ impl Lowering<'_> {
                 }
                 Coord::Value(value) => vec![self.position(value, point)],
             };
-            let known = shifted.is_some() || in_range(self.kernel, coord, extent);
-            if !(known || (in_main_loop && self.assume_span_inside(coord, extent))) {
+            if shifted.is_none() && !in_range(self.kernel, coord, extent) {
                 let first = parts.iter().fold(self.b.int(0), |sum, &part| self.b.binary(Binary::Add, sum, part));
                 let inside = self.inside(first, extent, run, coord.value().is_some());
-                if !(in_main_loop && run.is_none() && self.assume(inside)) {
+                // A row's own test comes first. The two loops sum in different orders, and spans vary with the threads.
+                if !(in_main_loop && ((run.is_none() && self.assume(inside)) || self.assume_span_inside(coord, extent)))
+                {
                     valid = self.b.binary(Binary::And, valid, inside);
                 }
             }

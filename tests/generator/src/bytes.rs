@@ -57,6 +57,8 @@ impl Writer {
             [&["m"], &["n"]],
             [&["b", "m"], &["b", "n"]],
             [&["m", "b"], &["b", "n"]],
+            [&["m", "b"], &["n", "b"]],
+            [&["m"], &["b", "n"]],
             [&[], &["n"]],
             [&["b"], &["n", "b"]],
             [&["b"], &["n", "b"]],
@@ -136,7 +138,7 @@ impl Writer {
                     self.define(dtype, format!("cast {tile}"))
                 }
                 5 if depth > 0 => {
-                    let others = if self.random.one_in(2) { axes } else { &axes[..axes.len() - 1] };
+                    let others = if self.random.one_in(2) { axes } else { &axes[..axes.len().saturating_sub(1)] };
                     let other = self.factor(others, depth - 1);
                     let (other, op) =
                         (self.define(dtype, format!("cast {other}")), self.random.pick(&["add", "sub", "or"]));

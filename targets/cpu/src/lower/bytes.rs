@@ -199,7 +199,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// The value of an inline dot at a point.
-    pub(super) fn inline_dot(&mut self, bytes: Bytes<'a>, acc: Option<Value>, point: &mut Point) -> Reg {
+    pub(super) fn inline_dot(&mut self, value: Value, bytes: Bytes<'a>, acc: Option<Value>, point: &mut Point) -> Reg {
         let ((dot, packing), zero) = (bytes, self.b.int(0));
         let mut sum = match acc {
             Some(acc) => self.eval(acc, point),
@@ -209,17 +209,28 @@ impl<'a> Lowering<'a> {
             return self.dot_singly(dot, point, sum);
         }
         sum = self.corrected(bytes, point, sum);
-        for first in (0..capacity(self.kernel, dot.axis)).step_by(WINDOW as usize) {
-            let window = point.at(dot.axis, zero, first);
-            let request = Request { axis: dot.axis, point: &window, count: WINDOW / 4, stage: packing.stage };
-            for (word, words) in (first / 4..).zip(self.words(dot.streamed, &request, dot.bias)) {
-                for (left, packed) in self.parts(dot, dot.streamed, words).into_iter().zip(&packing.words) {
-                    let right = self.get_words(packed, &point.at(dot.axis, zero, word), false);
-                    sum = self.product(dot, left, right, sum);
-                }
+        let streamed = point.words.get(&value).cloned().unwrap_or_else(|| self.streamed_words(bytes, point));
+        for (word, words) in (0..).zip(streamed) {
+            for (left, packed) in self.parts(dot, dot.streamed, words).into_iter().zip(&packing.words) {
+                let right = self.get_words(packed, &point.at(dot.axis, zero, word), false);
+                sum = self.product(dot, left, right, sum);
             }
         }
         sum
+    }
+
+    /// All the words of an inline dot's streamed factor, at a point that has the dot's lanes.
+    pub(super) fn streamed_words(&mut self, (dot, packing): Bytes<'a>, point: &Point) -> Vec<Reg> {
+        let (zero, length) = (self.b.int(0), capacity(self.kernel, dot.axis));
+        let window = |first| {
+            let point = &point.at(dot.axis, zero, first);
+            self.words(
+                dot.streamed,
+                &Request { axis: dot.axis, point, count: WINDOW / 4, stage: packing.stage },
+                dot.bias,
+            )
+        };
+        (0..length).step_by(WINDOW as usize).flat_map(window).collect()
     }
 
     /// The same a product at a time, for a consumer that lacks the dot's lanes.

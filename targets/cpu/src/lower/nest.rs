@@ -33,13 +33,15 @@ pub struct Point {
     pub places: BTreeMap<Axis, Place>,
     pub lanes: Option<Lanes>,
     pub known: HashMap<Value, Reg>,
+    /// For an inline dot: the words of its streamed factor, where another point has unpacked them.
+    pub words: HashMap<Value, Vec<Reg>>,
 }
 
 impl Point {
     pub fn at(&self, axis: Axis, reg: Reg, plus: u32) -> Point {
         let mut places = self.places.clone();
         places.insert(axis, Place { reg, plus });
-        Point { places, lanes: self.lanes, known: HashMap::new() }
+        Point { places, lanes: self.lanes, ..Point::default() }
     }
 
     /// This point with the places and the lanes of another added.
@@ -50,7 +52,7 @@ impl Point {
     }
 
     pub fn with_lanes(&self, lanes: Option<Lanes>) -> Point {
-        Point { places: self.places.clone(), lanes, known: HashMap::new() }
+        Point { places: self.places.clone(), lanes, ..Point::default() }
     }
 }
 

@@ -240,7 +240,8 @@ impl Lowering<'_> {
     /// A reduction whose lanes are kept. If it computes a dot, blocks of that dot's rows share the vectors that it unpacks.
     fn reduce_across(&mut self, result: Value, fold: &Fold, reduced: &Axes, lanes: Option<Axis>, mut sweep: Sweep) {
         let kept = &self.kernel.values[result].axes;
-        let dots = self.computed(fold.members, false).into_iter().filter_map(|value| self.byte_dot(value));
+        let computed = self.computed(fold.members, false);
+        let dots = computed.iter().filter_map(|&value| self.byte_dot(value));
         let mut rows =
             dots.filter(|(dot, _)| Some(dot.lanes) == lanes).filter_map(|(dot, _)| dot.shared_rows(self.kernel));
         let rows = rows.find(|rows| kept.contains(rows));
@@ -248,12 +249,15 @@ impl Lowering<'_> {
             sweep.unroll = 1;
         }
         let outer = kept - &rows.into_iter().collect();
-        self.blocks(rows, self.b.rung.inline_rows(), &Point::default(), &mut |this, rows| {
+        self.blocks(rows, self.b.rung.inline_rows(), &Point::default(), &mut |this, block| {
             this.nest(&outer, lanes, sweep, &mut |this, columns| {
-                let points = cells(&rows, &columns);
+                let points = cells(&block, &columns);
                 let sums: Vec<Tuple> = points.iter().map(|_| this.accumulators(fold, lanes.is_some())).collect();
                 this.each(reduced, &Point::default(), &mut |this, inner| {
                     let mut points: Vec<Point> = points.iter().map(|point| point.join(&inner)).collect();
+                    if let Some(rows) = rows {
+                        this.share(&computed, rows, &mut points);
+                    }
                     this.absorb(fold, &sums, &mut points, false);
                 });
                 for (point, sums) in points.iter().zip(&sums) {
@@ -262,6 +266,33 @@ impl Lowering<'_> {
                 }
             });
         });
+    }
+
+    /// Evaluates once, for points that differ only along `rows`, the operands of `computed` that do not vary along it.
+    fn share(&mut self, computed: &[Value], rows: Axis, points: &mut [Point]) {
+        let (values, mut common) = (&self.kernel.values, points[0].with_lanes(points[0].lanes));
+        let is_common = |value: Value| !values[value].axes.contains(&rows);
+        for &value in computed.iter().filter(|&&value| !is_common(value)) {
+            if let Some(bytes @ (dot, _)) = self.byte_dot(value) {
+                if is_common(dot.streamed) && common.lanes.is_some_and(|lanes| lanes.axis == dot.lanes) {
+                    let words = self.streamed_words(bytes, &common);
+                    common.words.insert(value, words);
+                }
+            } else if values[value].op.is_arithmetic() {
+                // A dot's factors have an axis that the points lack.
+                let is_placed = |axis: &Axis| points[0].places.contains_key(axis) || capacity(self.kernel, *axis) == 1;
+                let narrow = |&operand: &Value| values[operand].dtype.bytes() < 8;
+                let operands =
+                    values[value].op.operands().into_iter().filter(narrow).filter(|&operand| is_common(operand));
+                for operand in Vec::from_iter(operands.filter(|_| values[value].axes.iter().all(is_placed))) {
+                    self.eval(operand, &mut common);
+                }
+            }
+        }
+        common.known.retain(|&value, _| is_common(value));
+        for point in points {
+            (point.known, point.words) = (common.known.clone(), common.words.clone());
+        }
     }
 
     fn scan(&mut self, result: Value, fold: &Fold, axis: Axis) {

@@ -81,7 +81,7 @@ impl<'a> Lowering<'a> {
                 self.pointwise(op, dtype, &operands)
             }
             Op::Dot { acc, .. } => match self.byte_dot(value).filter(|_| self.plan.storage.is_inline_dot(value)) {
-                Some(bytes) => self.inline_dot(bytes, acc, point),
+                Some(bytes) => self.inline_dot(value, bytes, acc, point),
                 None => self.read(value, point),
             },
             _ => self.read(value, point),

@@ -23,6 +23,7 @@ macro_rules! on_each_device {
 }
 
 mod debugging;
+mod loops;
 mod plans;
 mod transfers;
 mod variants;

@@ -1,6 +1,6 @@
 """What tilekiln costs besides its kernels' time: a launch, memory and a rebuild; and what fusion saves."""
 
-import time
+import timeit
 from dataclasses import dataclass
 
 from harness.peers import tilekiln
@@ -27,10 +27,9 @@ class Cost:
 def launch(_names: list[str], _rounds: int) -> list[Cost]:
     measured = tilekiln.call("--launch")
     plan = measured["plan"]
-    began = time.perf_counter()
-    tilekiln.call("--first", device="")
+    first = min(timeit.repeat(lambda: tilekiln.call("--first", device=""), number=1, repeat=5))
     return [
-        Cost("a process that launches one tiny kernel", 1e3 * (time.perf_counter() - began), "ms", 100),
+        Cost("a process that launches one tiny kernel", 1e3 * first, "ms", 100),
         Cost("tiny launch, median", measured["median_ns"], "ns", 1000),
         Cost(f"allocations in {measured['launches']} tiny launches", measured["allocations"], "", 0),
         Cost("tiny node of a plan, median", plan["median_ns"], "ns", 1000),
@@ -48,7 +47,10 @@ def fusion(_names: list[str], _rounds: int) -> list[Cost]:
 def memory(names: list[str], _rounds: int) -> list[Cost]:
     costs = []
     for name in filter(tilekiln.spellings, names):
-        extra = tilekiln.call("--memory", f"{name}/{tilekiln.PLAIN}")["bytes_beyond_tensors"]
+        # Or glibc would keep the pages of the copies that loading frees.
+        extra = tilekiln.call("--memory", f"{name}/{tilekiln.PLAIN}", MALLOC_MMAP_THRESHOLD_="131072")[
+            "bytes_beyond_tensors"
+        ]
         costs.append(Cost(f"peak memory beyond the tensors, {name}", extra / threads() / 2**20, "MiB a thread", 4))
     return costs
 

@@ -72,12 +72,12 @@ fn q4_blocks(bits: &Tensor<f32>) -> Result<Tensor<u8>> {
     Tensor::from_slice(bits.device(), shape, bytemuck::cast_slice(&bits.to_vec()?))
 }
 
-fn matvec_q4_split(x: Vec<Tensor<f32>>) -> Result<Bound> {
-    let blocks = q4_blocks(&x[0])?;
+fn matvec_q4_split(mut x: Vec<Tensor<f32>>) -> Result<Bound> {
+    let blocks = q4_blocks(&x.remove(0))?;
     let (device, rows, count) = (blocks.device(), blocks.shape()[0], blocks.shape()[1]);
     let (mut nibbles, mut scales) = (Tensor::zeros(device, [rows, count, 16])?, Tensor::zeros(device, [rows, count])?);
     quantized::split_q4_0(&blocks, &mut nibbles, &mut scales)?;
-    Ok(Box::new(move |y| quantized::matvec_q4_split(&nibbles, &scales, &x[1], y)))
+    Ok(Box::new(move |y| quantized::matvec_q4_split(&nibbles, &scales, &x[0], y)))
 }
 
 #[cfg(not(feature = "spellings"))]

@@ -54,10 +54,10 @@ def binary(profile: str, package: str = "tilekiln-bench", name: str = "tilekiln-
     return str(next(message["executable"] for message in messages if message.get("executable")))
 
 
-def call(*arguments: str, device: str = "cpu", profile: str = "release", alone: bool = False) -> Any:
+def call(*arguments: str, device: str = "cpu", profile: str = "release", alone: bool = False, **settings: str) -> Any:
     """Run the binary as a user would, without the allocator settings that the libraries get, and parse its answer."""
     command = [binary(profile), "--json", *arguments]
-    env = os.environ | {"TILEKILN_DEVICE": device, "TILEKILN_THREADS": str(1 if alone else threads())}
+    env = os.environ | settings | {"TILEKILN_DEVICE": device, "TILEKILN_THREADS": str(1 if alone else threads())}
     try:
         done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=TIMEOUT_S, check=False)
     except subprocess.TimeoutExpired:

@@ -64,7 +64,8 @@ impl Config {
     /// Reads the `config.json` in a folder.
     pub fn read(folder: &Path) -> Result<Config> {
         let path = folder.join("config.json");
-        let mut config = Config::parse(read_json(&path)?).with_context(|| format!("cannot use {}", path.display()))?;
+        let mut config = Config::parse(&read_json(&path)?, &read_text(&path)?)
+            .with_context(|| format!("cannot use {}", path.display()))?;
         let generation = folder.join("generation_config.json");
         if generation.exists() {
             config.end_tokens.extend(tokens(&read_json(&generation)?["eos_token_id"]));
@@ -72,7 +73,8 @@ impl Config {
         Ok(config)
     }
 
-    fn parse(json: Value) -> Result<Config> {
+    /// `text` is read again, so that a value of the wrong type is reported with its line.
+    fn parse(json: &Value, text: &str) -> Result<Config> {
         ensure!(
             json["model_type"] == "llama",
             "`model_type` is {}, and only \"llama\" is supported",
@@ -87,7 +89,7 @@ impl Config {
         ] {
             ensure!(json[key].is_null() || json[key] == only, "`{key}` is {}, and only {only} is supported", json[key]);
         }
-        let file = File::deserialize(json)?;
+        let file = serde_json::from_str::<File>(text)?;
         let size = |key: &str, size: u32| if size > 0 { Ok(size as usize) } else { bail!("`{key}` is 0") };
         let heads = size("num_attention_heads", file.num_attention_heads)?;
         let kv_heads = size("num_key_value_heads", file.num_key_value_heads.unwrap_or(file.num_attention_heads))?;

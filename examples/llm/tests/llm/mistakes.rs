@@ -38,7 +38,7 @@ fn a_config_that_is_unsupported_or_disagrees_with_the_weights() -> Result<()> {
         (json!({ "head_dim": 256 }), "a head has 256 elements"),
         (json!({ "num_attention_heads": 0 }), "`num_attention_heads` is 0"),
         (json!({ "num_key_value_heads": 3 }), "4 query heads cannot share 3"),
-        (json!({ "hidden_size": "wide" }), "invalid type: string \"wide\""),
+        (json!({ "hidden_size": "wide" }), "invalid type: string \"wide\", expected u32 at line 1"),
         (json!({ "vocab_size": 4_000_000_000u32 }), "`model.embed_tokens.weight` has shape [37, 72], but config.json"),
         (json!({ "num_hidden_layers": 4_000_000_000u32 }), "the weights lack `model.layers.2.input_layernorm.weight`"),
     ] {

@@ -64,7 +64,8 @@ impl Config {
     /// Reads the `config.json` in a folder.
     pub fn read(folder: &Path) -> Result<Config> {
         let path = folder.join("config.json");
-        let mut config = Config::parse(&read_json(&path)?, &read_text(&path)?)
+        let text = read_text(&path)?;
+        let mut config = Config::parse(&parse_json(&text, &path)?, &text)
             .with_context(|| format!("cannot use {}", path.display()))?;
         let generation = folder.join("generation_config.json");
         if generation.exists() {
@@ -73,7 +74,7 @@ impl Config {
         Ok(config)
     }
 
-    /// `text` is read again, so that a value of the wrong type is reported with its line.
+    /// `text` is parsed again, so that a value of the wrong type is reported with its line.
     fn parse(json: &Value, text: &str) -> Result<Config> {
         ensure!(
             json["model_type"] == "llama",
@@ -158,5 +159,9 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
 }
 
 pub(crate) fn read_json(path: &Path) -> Result<Value> {
-    serde_json::from_str(&read_text(path)?).with_context(|| format!("{} is not valid JSON", path.display()))
+    parse_json(&read_text(path)?, path)
+}
+
+fn parse_json(text: &str, path: &Path) -> Result<Value> {
+    serde_json::from_str(text).with_context(|| format!("{} is not valid JSON", path.display()))
 }

@@ -5,7 +5,7 @@ import statistics
 from dataclasses import dataclass, field
 
 from harness.costs import Cost
-from harness.llm import Generation, print_generations
+from harness.llm import JOBS, MEMORY_AIM, SPEED_AIM, Generation
 from harness.peers.tilekiln import CRANELIFT_RUNG, NAME, ONE_CORE, RUNGS
 from harness.results import Result
 from harness.rounds import Race, Standing, is_ours
@@ -118,3 +118,16 @@ def print_cranelift(race: Race) -> None:
             lines.append(f"{f'Cranelift rung ({CRANELIFT_RUNG}), {name}':<52}{figure}")
     if lines:
         print("", *lines, sep="\n")
+
+
+def print_generations(generations: list[Generation]) -> None:
+    print(f"\n{'tokens/s':<14}{'tilekiln':>10}{'llama.cpp':>11}{'ratio':>8}{'aim':>7}")
+    for one in generations:
+        for job in JOBS:
+            ratio = one.ours[job] / one.theirs[job]
+            outcome = f"{ratio:>8.2f}{SPEED_AIM:>7.2f}  {verdict(ratio >= SPEED_AIM)}"
+            print(f"{one.format:<6}{job:<8}{one.ours[job]:>10.0f}{one.theirs[job]:>11.0f}{outcome}")
+    for one in generations:
+        aim = f"aim {MEMORY_AIM}: {verdict(one.loaded <= MEMORY_AIM)}"
+        memory = f"{one.loaded:.2f} times the weights and cache ({aim}), and {one.working:.2f} at work"
+        print(f"{one.format:<6}perplexity {one.perplexity:.2f}; memory {memory}")

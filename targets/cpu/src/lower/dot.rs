@@ -189,31 +189,25 @@ impl<'a> Lowering<'a> {
         let data = &self.kernel.values[dot.result];
         let (height, width) = if rows.is_some() && columns.is_some() { (4, self.b.rung.block.1) } else { (4, 4) };
         let unroll = if rows.or(columns).is_some() || dot.bytes.is_some() { 1 } else { 4 };
-        // Only the blocks that do most of the work are worth a longer loop.
-        let longer =
-            |this: &Self, cells: usize| if this.b.rung.wide && 2 * cells as u32 > height * width { 4 } else { 1 };
         let outer = &data.axes - &rows.into_iter().chain(columns).collect();
         let contracted = dot.contracted - &dot.lanes.into_iter().collect();
         self.each(&outer, &Point::default(), &mut |this, point| {
             this.blocks(rows, height, &point, &mut |this, rows| {
                 this.blocks(columns, width, &point, &mut |this, columns| {
                     let mut cells = cells(&rows, &columns);
-                    let steps = longer(this, cells.len());
+                    // Only the blocks that do most of the work are worth a longer loop.
+                    let longer = this.b.rung.wide && 2 * cells.len() as u32 > height * width;
+                    let sweep = Sweep { unroll: if longer { 4 } else { unroll }, ending: Ending::Masked };
                     let mut zero = || this.accumulator(BinaryOp::Add, data.dtype, dot.lanes.is_some());
                     let sums: Vec<Vec<Reg>> = (0..unroll).map(|_| cells.iter().map(|_| zero()).collect()).collect();
                     match dot.bytes {
                         Some(bytes) => this.multiply_along(bytes, [&rows, &columns], &sums[0]),
                         None => this.each(&contracted, &Point::default(), &mut |this, inner| {
-                            this.sweep(
-                                dot.lanes,
-                                Sweep { unroll: unroll.max(steps), ending: Ending::Masked },
-                                &inner,
-                                &mut |this, steps| {
-                                    for (step, sums) in steps.iter().zip(sums.iter().cycle()) {
-                                        this.multiply(dot, [&rows, &columns], step, sums);
-                                    }
-                                },
-                            );
+                            this.sweep(dot.lanes, sweep, &inner, &mut |this, steps| {
+                                for (step, sums) in steps.iter().zip(sums.iter().cycle()) {
+                                    this.multiply(dot, [&rows, &columns], step, sums);
+                                }
+                            });
                         }),
                     }
                     let mut total = |number: usize| {

@@ -20,9 +20,11 @@ const ROWS: u32 = 1024;
 const DEPTH: u32 = 1024;
 /// A batch axis of an inline dot. The packed factor should stay in the level-1 cache.
 const BLOCKS: u32 = 512;
-/// The same where the lanes lie across the blocks, and the rows and the columns of such a dot. A block of packed rows
-/// should stay in the level-1 cache, and the columns in the level-2 cache.
-const INLINE: [u32; 3] = [64, 96, 512];
+/// The same where the lanes lie across the blocks. A block of packed rows should stay in the level-1 cache.
+const INLINE_BLOCKS: u32 = 64;
+/// The rows and the columns of such a dot. The columns should stay in the level-2 cache.
+const INLINE_ROWS: u32 = 96;
+const INLINE_COLUMNS: u32 = 512;
 /// An axis that one dot makes and another contracts. The tile between them should stay in the level-1 cache.
 const LINK: u32 = 192;
 /// The longest row that a reduction keeps in one piece.
@@ -134,7 +136,7 @@ impl Table for CpuTable {
             let columns = if thin {
                 thin::COLUMNS
             } else if inline {
-                INLINE[2]
+                INLINE_COLUMNS
             } else {
                 COLUMNS
             };
@@ -143,7 +145,7 @@ impl Table for CpuTable {
                 (true, true) => LINK,
                 (true, false) if dots.lanes.contains(&axis) => columns,
                 (true, false) if dots.beside.contains_key(&axis) => columns / dots.beside[&axis],
-                (true, false) if inline => INLINE[1].next_multiple_of(self.rung.inline_rows()),
+                (true, false) if inline => INLINE_ROWS.next_multiple_of(self.rung.inline_rows()),
                 (true, false) => ROWS.next_multiple_of(rows),
                 (false, true) if thin && depth == 1 => {
                     (thin::DEPTH * thin::COLUMNS / inner).clamp(thin::DEPTH, thin::LINK)
@@ -151,7 +153,7 @@ impl Table for CpuTable {
                 (false, true) if thin || dots.bytes.contains(&axis) => (4 * DEPTH).div_ceil(depth),
                 (false, true) => DEPTH.div_ceil(depth),
                 _ if blocks => BLOCKS,
-                _ if dots.blocks.contains(&axis) && !dots.inline.is_empty() => INLINE[0],
+                _ if dots.blocks.contains(&axis) && !dots.inline.is_empty() => INLINE_BLOCKS,
                 _ if turned && !streams => SQUARE,
                 _ if turned && inner == 1 => WRITTEN_RUN,
                 _ if turned => (STREAMED / inner).max(self.rung.lanes),

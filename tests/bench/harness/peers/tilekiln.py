@@ -56,8 +56,14 @@ def binary(profile: str, package: str = "tilekiln-bench", name: str = "tilekiln-
 
 def call(*arguments: str, device: str = "cpu", profile: str = "release", alone: bool = False, **settings: str) -> Any:
     """Run the binary as a user would, without the allocator settings that the libraries get, and parse its answer."""
-    command = [binary(profile), "--json", *arguments]
-    env = os.environ | settings | {"TILEKILN_DEVICE": device, "TILEKILN_THREADS": str(1 if alone else threads())}
+    return answer([binary(profile), "--json", *arguments], device, alone, settings)
+
+
+def answer(command: list[str], device: str = "cpu", alone: bool = False, settings: dict[str, str] | None = None) -> Any:
+    """Run a program on a device, and parse the JSON that it prints."""
+    env = (
+        os.environ | (settings or {}) | {"TILEKILN_DEVICE": device, "TILEKILN_THREADS": str(1 if alone else threads())}
+    )
     try:
         done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=TIMEOUT_S, check=False)
     except subprocess.TimeoutExpired:
@@ -65,7 +71,7 @@ def call(*arguments: str, device: str = "cpu", profile: str = "release", alone: 
     if done.returncode == NO_DEVICE:
         raise NoDeviceError(done.stderr.strip())
     if done.returncode:
-        raise BenchError(f"exit {done.returncode}: {done.stderr.strip()[:300]}")
+        raise BenchError(f"exit {done.returncode}: {done.stderr.strip()[-300:]}")
     return json.loads(done.stdout)
 
 

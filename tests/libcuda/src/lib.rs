@@ -29,6 +29,7 @@ mod memory;
 mod modules;
 mod settings;
 mod streams;
+mod tensor_maps;
 
 type Status<T = ()> = Result<T, CUresult>;
 

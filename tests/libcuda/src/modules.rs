@@ -8,7 +8,7 @@ use cudarc::driver::sys::CUresult::{self, *};
 use tilekiln_ptx_sim::Module;
 
 use crate::driver::{Context, Function, Handle, new_handle};
-use crate::settings::{DEFAULT_SHARED, Settings, Version, most_shared};
+use crate::settings::{DEFAULT_SHARED, Settings, Version, most_shared, resident_blocks};
 use crate::{Out, Status, answer, driver, refuse, write_text};
 
 entry_points! {
@@ -76,6 +76,20 @@ entry_points! {
             _ => return Err(refuse(CUDA_ERROR_NOT_SUPPORTED, format!("{attribute:?} is not simulated"))),
         };
         answer(value, known as i32)
+    }
+
+    fn cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks: Out<i32>, function: Handle, threads: i32, shared: usize) {
+        let context = Context::current()?;
+        let state = context.state()?;
+        let function = state.functions.get(&function).ok_or(CUDA_ERROR_INVALID_HANDLE)?;
+        if threads <= 0 {
+            return Err(refuse(CUDA_ERROR_INVALID_VALUE, format!("a block cannot have {threads} threads")));
+        }
+        if threads as u32 > function.kernel.max_threads() || shared > function.most_dynamic_shared {
+            return answer(blocks, 0);
+        }
+        let shared = shared + function.kernel.static_shared_bytes();
+        answer(blocks, resident_blocks(context.card.capability, threads as usize, shared) as i32)
     }
 
     fn cuFuncSetAttribute(function: Handle, attribute: CUfunction_attribute, value: i32) {

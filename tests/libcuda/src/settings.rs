@@ -1,5 +1,6 @@
 //! What the driver poses as, and which failures it injects, from the environment.
 
+use std::num::NonZeroU16;
 use std::path::PathBuf;
 
 /// Major and minor.
@@ -11,6 +12,7 @@ pub struct Settings {
     pub cuda: Version,
     /// The bytes of each device.
     pub memory: usize,
+    pub multiprocessors: u32,
     /// The allocation that fails, and the launch that loses its device, counting from 1 over the process.
     pub failing_allocation: Option<u64>,
     pub losing_launch: Option<u64>,
@@ -22,12 +24,15 @@ impl Settings {
     pub fn from_environment() -> Result<Settings, String> {
         let count = |name| setting(name, "a whole number", |text| text.parse::<u64>().ok());
         let versions = |text: &str| text.split(',').map(version).collect::<Option<Vec<_>>>();
-        let listed = setting("CAPABILITY", "versions such as 8.0 or 7.5,9.0", versions)?.unwrap_or(vec![(8, 0)]);
+        let listed = setting("CAPABILITY", "versions such as 8.0 or 7.5,9.0", versions)?.unwrap_or(vec![(9, 0)]);
         let devices = setting("DEVICES", "a number below 256", |text| text.parse::<u8>().ok())?;
+        let positive = |text: &str| text.parse::<NonZeroU16>().ok();
         Ok(Settings {
             capabilities: listed.iter().copied().cycle().take(devices.map_or(listed.len(), usize::from)).collect(),
             cuda: setting("DRIVER", "a CUDA version such as 12.4", version)?.unwrap_or((13, 0)),
             memory: count("MEMORY")?.unwrap_or(4 << 30) as usize,
+            multiprocessors: setting("MULTIPROCESSORS", "a number from 1 to 65535", positive)?
+                .map_or(3, |count| count.get().into()),
             failing_allocation: count("FAIL_ALLOCATION")?,
             losing_launch: count("LOSE_AT_LAUNCH")?,
             step_limit: count("STEP_LIMIT")?,
@@ -62,6 +67,20 @@ pub fn most_shared(capability: Version) -> usize {
         (9..=11, _) => 227 << 10,
         _ => 99 << 10,
     }
+}
+
+/// The blocks that one multiprocessor holds at once, if registers are no limit.
+pub fn resident_blocks(capability: Version, threads: usize, shared: usize) -> usize {
+    let (warps, blocks) = match capability {
+        (7, 5) => (32, 16),
+        (8, 6 | 7) => (48, 16),
+        (8, 9) | (11.., _) => (48, 24),
+        _ => (64, 32),
+    };
+    // From 8.0 the system takes 1 KiB of shared memory for each block.
+    let (reserved, unit) = if capability >= (8, 0) { (1 << 10, 128) } else { (0, 256) };
+    let by_shared = (most_shared(capability) + reserved).checked_div((shared + reserved).next_multiple_of(unit));
+    by_shared.unwrap_or(blocks).min(blocks).min(warps / threads.div_ceil(32))
 }
 
 fn setting<T>(name: &str, form: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>, String> {

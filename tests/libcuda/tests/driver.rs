@@ -98,7 +98,7 @@ fn load(text: &str) -> (CUresult, String) {
 fn copies_launches_and_times() {
     let scenario = || {
         let mut gpu = Gpu::open(0);
-        assert_eq!(gpu.context.name().unwrap(), "Simulated sm_80");
+        assert_eq!(gpu.context.name().unwrap(), "Simulated sm_90");
         let start = gpu.stream.record_event(Some(CUevent_flags::CU_EVENT_DEFAULT)).unwrap();
         assert_eq!(gpu.launch(ONE, 3, 0), CUDA_SUCCESS);
         let end = gpu.stream.record_event(Some(CUevent_flags::CU_EVENT_DEFAULT)).unwrap();

@@ -124,6 +124,8 @@ fn check(kernel: &Kernel, launch: &Launch, arguments: &[&[u8]]) -> Result<(), St
         Err(format!("the block is {block:?}, but .reqntid asks for {required:?}"))
     } else if block.into_iter().fold(1, u32::saturating_mul) > program.max_threads {
         Err(format!("the block {block:?} has more than {} threads", program.max_threads))
+    } else if block.iter().product::<u32>().next_multiple_of(32) * program.launch_registers > 1 << 16 {
+        Err(format!("no GPU gives each thread of the block {block:?} {} registers", program.launch_registers))
     } else if shared > MOST_SHARED {
         Err(format!("no GPU gives a block {shared} bytes of shared memory"))
     } else if program.local_bytes > MOST_LOCAL {

@@ -37,6 +37,26 @@ pub enum FaultKind {
     GlobalRace,
     /// An access to the destination of an asynchronous copy before the wait for that copy.
     UnfinishedCopy,
+    /// An access to a wgmma's accumulator, or to a register of its `a`, before the wait for that wgmma.
+    UnfinishedWgmma,
+    /// A wgmma on a register that was accessed since the last `wgmma.fence`.
+    MissingWgmmaFence,
+    /// A read of a TMA load's bytes by a thread that has not seen its phase complete, or a load that no thread awaits.
+    UnobservedLoad,
+    /// A write to shared memory that an earlier access may still be using, where either is by TMA or wgmma.
+    EarlyReuse,
+    /// An access by TMA or wgmma that follows an ordinary one with no `fence.proxy.async` between them.
+    MissingProxyFence,
+    /// An mbarrier's phase that expects fewer bytes than its loads bring, and so may complete early.
+    TooFewBytesExpected,
+    /// An mbarrier's phase that expects more bytes than its loads bring, and so never completes.
+    TooManyBytesExpected,
+    /// An mbarrier that is not initialised or is overwritten, or whose phases can overtake one another.
+    MbarrierMisuse,
+    /// A block that ends while a TMA store may still be reading its shared memory.
+    UnfinishedStore,
+    /// A block whose remaining warps all wait.
+    Deadlock,
     /// An operand's value for which PTX leaves the instruction's behaviour undefined.
     InvalidOperand,
     /// A block that used up [`Launch::step_limit`](crate::Launch::step_limit).
@@ -95,6 +115,16 @@ impl fmt::Display for FaultKind {
             Self::SharedRace => "race in shared memory",
             Self::GlobalRace => "race in global memory",
             Self::UnfinishedCopy => "unfinished asynchronous copy",
+            Self::UnfinishedWgmma => "unfinished wgmma",
+            Self::MissingWgmmaFence => "missing wgmma.fence",
+            Self::UnobservedLoad => "TMA load not waited for",
+            Self::EarlyReuse => "buffer reused too early",
+            Self::MissingProxyFence => "missing proxy fence",
+            Self::TooFewBytesExpected => "too few bytes expected",
+            Self::TooManyBytesExpected => "too many bytes expected",
+            Self::MbarrierMisuse => "misused mbarrier",
+            Self::UnfinishedStore => "unfinished TMA store",
+            Self::Deadlock => "deadlock",
             Self::InvalidOperand => "invalid operand",
             Self::Runaway => "runaway loop",
             Self::Trap => "trap",

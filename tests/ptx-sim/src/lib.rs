@@ -39,9 +39,11 @@ mod numeric;
 mod profile;
 mod program;
 mod syntax;
+mod tensor_map;
 mod types;
 
 pub use device::{Device, Launch};
 pub use error::{Fault, FaultKind, MemoryError, ParseError, Site};
 pub use module::{Kernel, Module, Target};
 pub use profile::{Counters, Profile};
+pub use tensor_map::TensorMap;

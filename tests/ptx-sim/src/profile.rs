@@ -14,7 +14,7 @@ pub struct Counters {
     pub global_store_sectors: u64,
     /// The extra passes that shared accesses need because different words lie in one bank.
     pub bank_conflicts: u64,
-    /// Block-wide barriers passed, once for a block.
+    /// Numbered barriers passed, once for all the warps that meet.
     pub barriers: u64,
 }
 

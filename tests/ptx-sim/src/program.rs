@@ -22,6 +22,8 @@ pub const SHARED_START: u64 = 1024;
 pub const SHARED_WINDOW: u64 = 1 << 32;
 /// Where a thread's local memory lies among generic addresses.
 pub const LOCAL_WINDOW: u64 = 2 << 32;
+/// Where the kernel's parameters lie among generic addresses.
+pub const PARAMETER_WINDOW: u64 = 3 << 32;
 
 /// What the kernels of a module share.
 pub struct Source {
@@ -46,6 +48,13 @@ pub struct Program {
     pub local_bytes: usize,
     pub max_threads: u32,
     pub required_block: Option<[u32; 3]>,
+    /// By `.maxnreg` and `.minnctapersm`.
+    pub max_registers: Option<u32>,
+    pub min_blocks: Option<u32>,
+    /// The registers that a thread starts with, if the kernel has a `setmaxnreg`, and otherwise zero.
+    pub launch_registers: u32,
+    /// Whether anything but barriers for a whole block or warp orders its accesses.
+    pub partial_order: bool,
 }
 
 /// A value that a slot has from the start. Those with a number name an axis, or a variable of [`Source::globals`].
@@ -120,7 +129,12 @@ pub enum Op {
         commit: bool,
     },
     Branch(u32),
-    Barrier(Option<BarrierVote>),
+    Barrier(Barrier),
+    Mbarrier(Address, Mbarrier),
+    Bulk(Bulk),
+    /// Whether it is for shared memory, and for global.
+    ProxyFence([bool; 2]),
+    Warpgroup(Warpgroup),
     /// An instruction for which the lanes named by `members` must have come together.
     Collective {
         members: Slot,
@@ -182,6 +196,18 @@ pub enum SourceSize {
 }
 
 #[derive(Clone, Copy)]
+pub struct Barrier {
+    pub number: Slot,
+    /// Without it, the whole block takes part.
+    pub threads: Option<Slot>,
+    /// False if the warp only arrives.
+    pub waits: bool,
+    /// Whether a whole block must meet at this one instruction.
+    pub aligned: bool,
+    pub vote: Option<BarrierVote>,
+}
+
+#[derive(Clone, Copy)]
 pub struct BarrierVote {
     pub output: Slot,
     pub condition: Condition,
@@ -191,6 +217,10 @@ pub struct BarrierVote {
 
 pub enum Collective {
     Synchronize,
+    Elect {
+        leader: Slot,
+        elected: Slot,
+    },
     Shuffle {
         mode: Shuffle,
         output: Slot,
@@ -240,4 +270,65 @@ pub struct Multiply {
     pub b: Vec<Slot>,
     pub c: Vec<Slot>,
     pub d: Vec<Slot>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Mbarrier {
+    Init { count: Slot },
+    Invalidate,
+    Expect { bytes: Slot },
+    Arrive { state: Slot, count: Slot, bytes: Option<Slot> },
+    Wait { output: Slot, phase: Awaited },
+}
+
+/// How a wait names its phase.
+#[derive(Clone, Copy)]
+pub enum Awaited {
+    Parity(Slot),
+    /// By what an arrival gave, which here is the phase's number.
+    State(Slot),
+}
+
+pub enum Bulk {
+    Copy(Box<TensorCopy>),
+    Commit,
+    Wait { keep: usize, only_reads: bool },
+}
+
+/// A TMA load if it has an mbarrier, and otherwise a store.
+pub struct TensorCopy {
+    pub shared: Address,
+    pub map: Address,
+    /// The coordinates of the box's first element.
+    pub corner: Vec<Slot>,
+    pub mbarrier: Option<Address>,
+}
+
+pub enum Warpgroup {
+    Multiply(Box<Product>),
+    Fence,
+    Commit,
+    Wait { keep: usize },
+    SetRegisters { more: bool, count: u32 },
+}
+
+/// A wgmma: `d = a * b + d`, where `a` has 64 rows of 32 bytes, and `b` has two columns for each register of `d`.
+pub struct Product {
+    /// The elements of `a` and `b`. Here f32 means tf32.
+    pub elements: [Type; 2],
+    pub accumulator: Type,
+    pub saturate: bool,
+    pub negate: bool,
+    /// Whether `a` and `b` are MN-major: the contracted index is not the contiguous one.
+    pub transposed: [bool; 2],
+    pub accumulate: Condition,
+    pub a: Factor,
+    /// A descriptor.
+    pub b: Slot,
+    pub d: Vec<Slot>,
+}
+
+pub enum Factor {
+    Registers(Vec<Slot>),
+    Descriptor(Slot),
 }

@@ -1,9 +1,9 @@
 //! Branches, barriers, and the instructions by which a warp's lanes exchange values.
 
 use super::{Decoded, Decoder};
-use crate::program::{BarrierVote, Collective, Op, Shuffle};
-use crate::syntax::Operand;
-use crate::types::{B32, S32};
+use crate::program::{Barrier, BarrierVote, Collective, Op, Shuffle};
+use crate::syntax::{Literal, Operand};
+use crate::types::{B32, S32, U32};
 
 impl Decoder<'_, '_> {
     pub(super) fn jump(&mut self) -> Decoded<Op> {
@@ -28,11 +28,9 @@ impl Decoder<'_, '_> {
         if self.take("cta") {
             self.since((7, 8), 30)?;
         }
-        if self.name == "barrier" {
-            self.take("aligned");
-        }
-        let mut result = None;
-        if self.require("sync red")? == "red" {
+        let aligned = self.name == "bar" || self.take("aligned");
+        let (mode, mut result) = (self.require("sync arrive red")?, None);
+        if mode == "red" {
             let (of, tally): (_, fn(u64, u64) -> u64) = match self.require("popc and or")? {
                 "popc" => ("u32", |votes, _| votes),
                 "and" => ("pred", |votes, threads| (votes == threads).into()),
@@ -41,16 +39,28 @@ impl Decoder<'_, '_> {
             let of = self.take_type(of)?;
             result = Some((self.output(of)?, tally));
         }
-        if self.constant()? > 15 {
+        if let [Operand::Literal(Literal::Integer(16..)), ..] = self.operands.as_slice() {
             return Err("a barrier's number is at most 15".into());
         }
-        if self.operands.len() > usize::from(result.is_some()) {
-            return Err("barriers for part of a block are not simulated".into());
-        }
-        Ok(Op::Barrier(match result {
+        let number = self.input(U32)?;
+        let counted = mode == "arrive" || self.operands.len() > usize::from(result.is_some());
+        let threads = counted.then(|| self.input(U32)).transpose()?;
+        self.builder.program.partial_order |= counted;
+        let vote = match result {
             Some((output, tally)) => Some(BarrierVote { output, condition: self.condition()?, tally }),
             None => None,
-        }))
+        };
+        Ok(Op::Barrier(Barrier { number, threads, waits: mode != "arrive", aligned, vote }))
+    }
+
+    pub(super) fn elect(&mut self) -> Decoded<Op> {
+        self.since((8, 0), 90)?;
+        self.require("sync")?;
+        if !matches!(self.operands.as_slice(), [Operand::Both(..), ..]) {
+            return Err("expected `d | p`".into());
+        }
+        let (leader, elected) = self.output_and_predicate(B32)?;
+        self.collective(Collective::Elect { leader, elected })
     }
 
     pub(super) fn shuffle(&mut self) -> Decoded<Op> {

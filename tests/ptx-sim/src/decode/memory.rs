@@ -135,7 +135,10 @@ impl Decoder<'_, '_> {
 
     pub(super) fn copy_async(&mut self) -> Decoded<Op> {
         self.require("async")?;
-        if self.take("bulk") || self.take("mbarrier") {
+        if self.take("bulk") {
+            return self.copy_bulk();
+        }
+        if self.take("mbarrier") {
             return Err("unknown instruction".into());
         }
         self.since((7, 0), 80)?;
@@ -172,13 +175,23 @@ impl Decoder<'_, '_> {
     }
 
     pub(super) fn hint(&mut self) -> Decoded<Op> {
-        match self.name {
+        let name = self.name;
+        match name {
+            "prefetch" if self.take("tensormap") => {
+                self.since((8, 0), 90)?;
+                let space = self.take_from(&[("param", Space::Parameter), ("const", Space::Global)]);
+                self.address(space.unwrap_or(Space::Generic))?;
+            }
             "prefetch" => {
                 let space = self.take_space()?;
                 self.require("L1 L2")?;
                 self.address(space)?;
             }
             "membar" => _ = self.require("cta gl sys")?,
+            "fence" if self.take("proxy") => return self.proxy_fence(),
+            "fence" if self.take("mbarrier_init") => {
+                _ = (self.since((8, 0), 90)?, self.require("release")?, self.require("cluster")?)
+            }
             "fence" => _ = (self.take_any("sc acq_rel"), self.require(SCOPES)?),
             _ => _ = (self.take_type("u32")?, self.input(U32)?),
         }

@@ -9,6 +9,7 @@ mod compare;
 mod control;
 mod convert;
 mod float;
+mod hopper;
 mod integer;
 mod matrix;
 mod memory;
@@ -94,6 +95,9 @@ impl<'a> Decoder<'a, '_> {
             "activemask" => self.active_mask(),
             "ldmatrix" | "stmatrix" | "movmatrix" => self.move_matrix(),
             "mma" => self.multiply_matrices(),
+            "elect" => self.elect(),
+            "mbarrier" => self.mbarrier(),
+            "wgmma" | "setmaxnreg" => self.warpgroup(),
             _ => Err("unknown instruction".into()),
         };
         let op = op?;

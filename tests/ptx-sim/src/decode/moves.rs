@@ -2,7 +2,7 @@
 
 use super::builder::Named;
 use super::{Decoded, Decoder, compute};
-use crate::program::{LOCAL_WINDOW, Op, SHARED_WINDOW, Slot, Space, ZERO};
+use crate::program::{LOCAL_WINDOW, Op, PARAMETER_WINDOW, SHARED_WINDOW, Slot, Space, ZERO};
 use crate::syntax::Operand;
 use crate::types::Type;
 
@@ -41,7 +41,8 @@ impl Decoder<'_, '_> {
             Space::Global => 0,
             Space::Shared => SHARED_WINDOW,
             Space::Local => LOCAL_WINDOW,
-            _ => return Err("needs `.global`, `.const`, `.shared` or `.local`".into()),
+            Space::Parameter => self.since((7, 7), 70).map(|()| PARAMETER_WINDOW)?,
+            Space::Generic => return Err("needs a state space".into()),
         };
         let shift = if self.take("to") { window.wrapping_neg() } else { window };
         self.add_to_value_or_address(of, shift)

@@ -108,7 +108,12 @@ impl<'a> Decoder<'a, '_> {
     }
 
     pub(super) fn address(&mut self, space: Space) -> Decoded<Address> {
-        let Operand::Address(base, offset) = self.operand()? else {
+        let operand = self.operand()?;
+        self.address_of(operand, space)
+    }
+
+    pub(super) fn address_of(&mut self, operand: Operand<'a>, space: Space) -> Decoded<Address> {
+        let Operand::Address(base, offset) = operand else {
             return Err("expected an address in brackets".into());
         };
         let Some(name) = base else { return Ok(Address { space, base: ZERO, offset, mask: u64::MAX }) };

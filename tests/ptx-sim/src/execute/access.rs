@@ -2,8 +2,10 @@
 
 use super::report::{Cause, Finding, Step};
 use super::{Machine, Registers, each_lane, traffic};
-use crate::memory::{Problem, Region, Stamp};
-use crate::program::{Address, LOCAL_WINDOW, Lanes, Order, SHARED_START, SHARED_WINDOW, Space, Update};
+use crate::memory::{Clock, Problem, Region, Stamp};
+use crate::program::{
+    Address, LOCAL_WINDOW, Lanes, Order, PARAMETER_WINDOW, SHARED_START, SHARED_WINDOW, Space, Update,
+};
 use crate::types::Type;
 
 /// Where each active lane of a warp accesses memory.
@@ -21,6 +23,7 @@ impl Addresses {
         match (self.space, address >> 32 << 32) {
             (Space::Generic, SHARED_WINDOW) => (Space::Shared, address - SHARED_WINDOW),
             (Space::Generic, LOCAL_WINDOW) => (Space::Local, address - LOCAL_WINDOW),
+            (Space::Generic, PARAMETER_WINDOW) => (Space::Parameter, address - PARAMETER_WINDOW),
             (Space::Generic, _) => (Space::Global, address),
             (space, _) => (space, address),
         }
@@ -163,29 +166,39 @@ impl Machine<'_> {
 
     #[inline(always)]
     pub(super) fn read(&mut self, from: &Addresses, lane: usize, size: usize, now: Stamp) -> Step<&[u8]> {
-        let clock = self.clock;
-        let bytes = self.locate(from, lane, size).and_then(|(region, offset)| region.read(offset, size, now, &clock));
+        let bytes = self
+            .locate(from, lane, size, false)
+            .and_then(|(region, offset, clock)| region.read(offset, size, now, clock));
         bytes.or_else(|problem| from.finding(lane, problem, "read", size))
     }
 
     #[inline(always)]
     pub(super) fn write(&mut self, to: &Addresses, lane: usize, data: &[u8], now: Stamp) -> Step {
-        let (clock, size) = (self.clock, data.len());
-        let outcome = self.locate(to, lane, size).and_then(|(region, offset)| region.write(offset, data, now, &clock));
+        let size = data.len();
+        let outcome = self
+            .locate(to, lane, size, true)
+            .and_then(|(region, offset, clock)| region.write(offset, data, now, clock));
         outcome.or_else(|problem| to.finding(lane, problem, "write", size))
     }
 
     #[inline(always)]
-    fn locate(&mut self, addresses: &Addresses, lane: usize, size: usize) -> Result<(&mut Region, usize), Problem> {
-        match addresses.of(lane) {
+    fn locate(
+        &mut self,
+        addresses: &Addresses,
+        lane: usize,
+        size: usize,
+        writes: bool,
+    ) -> Result<(&mut Region, usize, &Clock), Problem> {
+        let place = match addresses.of(lane) {
             (Space::Shared, address) => Ok((&mut self.shared, address.wrapping_sub(SHARED_START) as usize)),
             (Space::Global | Space::Generic, address) => self.heap.locate(address).ok_or(Problem::OutOfBounds),
-            (Space::Parameter, address) => Ok((&mut self.parameters, address as usize)),
+            (Space::Parameter, address) if !writes => Ok((&mut self.parameters, address as usize)),
             (Space::Local, address) if (address as usize).saturating_add(size) <= self.program.local_bytes => {
                 Ok((&mut self.local, (self.first_thread + lane) * self.local_stride + address as usize))
             }
-            (Space::Local, _) => Err(Problem::OutOfBounds),
-        }
+            (Space::Local | Space::Parameter, _) => Err(Problem::OutOfBounds),
+        };
+        place.map(|(region, offset)| (region, offset, &self.clock))
     }
 
     /// Adds a warp's access of `size` bytes a lane to the running instruction's counters.

@@ -1,4 +1,4 @@
-//! Shuffles, votes, reductions and the warp barrier, once their members have come together.
+//! Shuffles, votes, reductions, elections and the warp barrier, once their members have come together.
 
 use super::report::{Finding, Step};
 use super::warp::Warp;
@@ -18,8 +18,15 @@ impl Machine<'_> {
             // Only this orders memory, and the history can express that only for the warp as a whole.
             Collective::Synchronize => {
                 if each_lane(warp.live).all(|lane| lanes >> lane & 1 == 1 && members[lane] == warp.live) {
-                    self.clock.warp_barrier = self.tick()?;
+                    warp.met = self.tick()?;
+                    self.clock.warp_barrier = warp.met;
+                    self.clock.meet(warp.first_thread / 32, warp.met);
                 }
+            }
+            Collective::Elect { leader, elected } => {
+                let leaders = members.map(|members| u64::from(members.trailing_zeros()));
+                registers.write(leader, lanes, &leaders);
+                registers.write(elected, lanes, &std::array::from_fn(|lane| (leaders[lane] == lane as u64).into()));
             }
             Collective::Shuffle { mode, output, in_range, value, lane: selector, bounds } => {
                 let (selectors, bounds) = (registers.read(selector, lanes)?, registers.read(bounds, lanes)?);

@@ -18,7 +18,8 @@ use crate::types::{F32, Type};
 const ALL: u32 = u32::MAX;
 
 /// Every f16 as an f32; a look-up is several times faster than the conversion.
-static HALVES: LazyLock<Vec<f32>> = LazyLock::new(|| (0..1 << 16).map(|bits| Format::F16.widen(bits) as f32).collect());
+pub(super) static HALVES: LazyLock<Vec<f32>> =
+    LazyLock::new(|| (0..1 << 16).map(|bits| Format::F16.widen(bits) as f32).collect());
 
 impl Machine<'_> {
     pub(super) fn matrix(&mut self, registers: &mut Registers, op: &Matrix) -> Step {

@@ -1,20 +1,27 @@
-//! Runs a launch: one block at a time, and within it one warp at a time from barrier to barrier.
+//! Runs a launch: one block at a time, and within it one warp at a time until it has to wait.
 
 mod access;
+mod barriers;
 mod collective;
 mod copies;
+mod groups;
 mod matrix;
+mod mbarriers;
+mod product;
 mod registers;
 mod report;
+mod schedule;
+mod tensors;
 mod traffic;
 mod warp;
+mod warpgroup;
 
 pub use registers::Registers;
 use report::{Finding, Step};
 use warp::Warp;
 
-use crate::memory::{Clock, Heap, LAST_TICK, Region};
-use crate::program::{BarrierVote, Op, Preset, Program, SHARED_START};
+use crate::memory::{Channel, Clock, Heap, LAST_TICK, Region};
+use crate::program::{Preset, Program, SHARED_START};
 use crate::{Counters, Fault, FaultKind, Kernel, Launch, Profile};
 
 /// What stays the same throughout a launch.
@@ -42,6 +49,12 @@ struct Machine<'a> {
     block_starts: Vec<u32>,
     time: u32,
     clock: Clock,
+    rounds: [barriers::Round; 16],
+    mbarriers: mbarriers::Mbarriers,
+    /// The block's pool for `setmaxnreg`, in registers for each thread of one warp.
+    free_registers: u32,
+    /// Room for the operands of a wgmma.
+    panels: [product::Panels; 2],
     steps_left: u64,
     /// The running instruction.
     at: usize,
@@ -92,6 +105,10 @@ impl<'a> Machine<'a> {
             block_starts: Vec::new(),
             time: 0,
             clock: Clock::default(),
+            rounds: Default::default(),
+            mbarriers: Default::default(),
+            free_registers: 0,
+            panels: Default::default(),
             steps_left: 0,
             at: 0,
             first_thread: 0,
@@ -100,32 +117,21 @@ impl<'a> Machine<'a> {
 
     fn run_block(&mut self, index: u64, warps: &mut [Warp]) -> Step {
         self.block_starts.push(self.time + 1);
-        self.clock.block_start = self.tick()?;
+        let (time, partial) = (self.tick()?, self.program.partial_order);
+        self.clock.restart(time, if partial { warps.len() } else { 0 });
+        if partial {
+            self.shared.watch(false);
+            (self.rounds, self.mbarriers, self.free_registers) = Default::default();
+        }
         self.steps_left = self.setup.launch.step_limit;
         self.shared.forget_writes();
         self.local.forget_writes();
         warps.iter_mut().for_each(|warp| self.start(warp, index));
-        loop {
-            self.clock.block_barrier = self.time;
-            let mut stops = [None; 32];
-            for (warp, stop) in warps.iter_mut().zip(&mut stops) {
-                *stop = self.run_warp(warp)?;
-            }
-            let stops = &stops[..warps.len()];
-            let Some((first, barrier)) = stops.iter().zip(0..).find_map(|(stop, warp)| Some((warp, (*stop)?))) else {
-                break;
-            };
-            (self.at, self.first_thread) = (barrier, first * 32);
-            if let Some(other) = stops.iter().position(|&stop| stop != Some(barrier)) {
-                let place = stops[other].map(|at| format!("waits at line {}", self.program.instructions[at].line));
-                let place = place.unwrap_or_else(|| "has exited".into());
-                return Finding::at(0, FaultKind::Divergence, format!("warp {other} {place}, not at this barrier"));
-            }
-            if let Op::Barrier(Some(vote)) = self.program.instructions[barrier].op {
-                self.count_votes(vote, warps)?;
-            }
-            self.counters[barrier].barriers += 1;
-            self.tick()?;
+        self.run_warps(warps)?;
+        if partial {
+            self.check_mbarriers()?;
+            warps.iter().try_for_each(|warp| self.check_stores(warp))?;
+            self.check_budgets(warps)?;
         }
         // Copies that nothing waited for must not stay pending for the next block.
         warps.iter_mut().for_each(|warp| self.wait_for_copies(warp, u32::MAX, 0, true));
@@ -134,10 +140,15 @@ impl<'a> Machine<'a> {
 
     fn tick(&mut self) -> Step<u32> {
         if self.time == LAST_TICK {
-            return Finding::at(0, FaultKind::Runaway, format!("the launch has over {LAST_TICK} blocks and barriers"));
+            return Finding::at(0, FaultKind::Runaway, format!("the launch has over {LAST_TICK} synchronisations"));
         }
         self.time += 1;
         Ok(self.time)
+    }
+
+    fn channel(&mut self, channel: Channel) -> Step<usize> {
+        let detail = "the block has more mbarriers and threads with TMA stores than can be simulated";
+        self.clock.number(channel).map_or_else(|| Finding::at(0, FaultKind::InvalidOperand, detail.into()), Ok)
     }
 
     /// Readies a warp for the block with this index.
@@ -169,18 +180,6 @@ impl<'a> Machine<'a> {
             }
             warp.registers.set_defined(slot, u32::MAX, true);
         }
-    }
-
-    fn count_votes(&mut self, vote: BarrierVote, warps: &mut [Warp]) -> Step {
-        let (mut votes, mut threads) = (0, 0);
-        for warp in warps.iter() {
-            self.first_thread = warp.first_thread;
-            votes += warp.registers.test(vote.condition, warp.threads)?.count_ones();
-            threads += warp.threads.count_ones();
-        }
-        let result = [(vote.tally)(votes.into(), threads.into()); 32];
-        warps.iter_mut().for_each(|warp| warp.registers.write(vote.output, warp.threads, &result));
-        Ok(())
     }
 
     fn profile(&self) -> Profile {

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::history::{Clock, Conflict, History, Stamp};
+use super::history::{Conflict, History, Stamp};
+use super::{Clock, Sweep};
 
 #[derive(Default)]
 pub struct Region {
@@ -76,6 +77,44 @@ impl Region {
         }
         bytes.copy_from_slice(data);
         self.written[offset / 16] |= bits(offset, data.len());
+        Ok(())
+    }
+
+    /// A read by TMA or wgmma from a multiple of 16. If the bytes are `used`, they must have been written.
+    #[inline(always)]
+    pub fn read_async(
+        &mut self,
+        offset: usize,
+        size: usize,
+        used: bool,
+        sweep: &mut Sweep<'_>,
+    ) -> Result<&[u8], Problem> {
+        let bytes = self.bytes.get(offset..offset.wrapping_add(size)).ok_or(Problem::OutOfBounds)?;
+        if let Some(history) = &mut self.history {
+            history.read_async(offset, size, sweep).map_err(Problem::Conflict)?;
+        }
+        let lacks = |piece: usize| !self.written[offset / 16 + piece] & bits(0, (size - 16 * piece).min(16)) != 0;
+        if used && (0..size.div_ceil(16)).any(lacks) { Err(Problem::Uninitialized) } else { Ok(bytes) }
+    }
+
+    /// A write by TMA at a multiple of 16. In `global` memory it may repeat what another write left.
+    #[inline(always)]
+    pub fn write_async(
+        &mut self,
+        offset: usize,
+        data: &[u8],
+        global: bool,
+        sweep: &mut Sweep<'_>,
+    ) -> Result<(), Problem> {
+        let bytes = self.bytes.get_mut(offset..offset.wrapping_add(data.len())).ok_or(Problem::OutOfBounds)?;
+        if let Some(history) = &mut self.history {
+            history.write_async(offset, data.len(), sweep, global && bytes == data).map_err(Problem::Conflict)?;
+        }
+        bytes.copy_from_slice(data);
+        self.written[offset / 16..]
+            .iter_mut()
+            .zip(data.chunks(16))
+            .for_each(|(word, piece)| *word |= bits(0, piece.len()));
         Ok(())
     }
 }

@@ -190,8 +190,11 @@ impl<'a> Parser<'a> {
         if directive.ends_with("ntid") {
             program.max_threads = sizes.into_iter().fold(1, u32::saturating_mul).min(program.max_threads);
         }
-        if directive == ".reqntid" {
-            program.required_block = Some(sizes);
+        match directive {
+            ".reqntid" => program.required_block = Some(sizes),
+            ".maxnreg" => program.max_registers = Some(sizes[0]),
+            ".minnctapersm" => program.min_blocks = Some(sizes[0]),
+            _ => {}
         }
         Ok(())
     }

@@ -18,6 +18,8 @@ pub enum Operand<'a> {
     Vector(Vec<Operand<'a>>),
     /// `[base + 4]`, or `[4]` without a base.
     Address(Option<&'a str>, u64),
+    /// `[map, {x, y}]`, with the first part as an address.
+    Tensor(Box<Operand<'a>>, Vec<Operand<'a>>),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -30,12 +32,7 @@ pub enum Literal {
 impl<'a> Operand<'a> {
     pub fn parse(tokens: &mut Tokens<'a>) -> Parsed<Self> {
         if tokens.eat("{") {
-            let mut elements = vec![Self::scalar(tokens)?];
-            while tokens.eat(",") {
-                elements.push(Self::scalar(tokens)?);
-            }
-            tokens.expect("}")?;
-            return Ok(Operand::Vector(elements));
+            return Self::elements(tokens).map(Operand::Vector);
         }
         if !tokens.eat("[") {
             return Self::scalar(tokens);
@@ -46,8 +43,22 @@ impl<'a> Operand<'a> {
             Operand::Literal(Literal::Integer(offset)) => Operand::Address(None, offset),
             _ => return Err(tokens.error("an address is a name, an integer or their sum")),
         };
+        let operand = match tokens.eat(",") {
+            true => Operand::Tensor(Box::new(address), tokens.expect("{").and_then(|()| Self::elements(tokens))?),
+            false => address,
+        };
         tokens.expect("]")?;
-        Ok(address)
+        Ok(operand)
+    }
+
+    /// The rest of a vector, after its opening brace.
+    fn elements(tokens: &mut Tokens<'a>) -> Parsed<Vec<Self>> {
+        let mut elements = vec![Self::scalar(tokens)?];
+        while tokens.eat(",") {
+            elements.push(Self::scalar(tokens)?);
+        }
+        tokens.expect("}")?;
+        Ok(elements)
     }
 
     fn scalar(tokens: &mut Tokens<'a>) -> Parsed<Self> {

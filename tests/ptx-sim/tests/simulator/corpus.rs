@@ -5,7 +5,7 @@ use std::path::Path;
 
 use half::{bf16, f16};
 use serde_json::Value;
-use tilekiln_ptx_sim::{Device, Fault, Launch, Module, Profile};
+use tilekiln_ptx_sim::{Device, Fault, Launch, Module, Profile, TensorMap};
 
 use crate::references::{Inputs, reference};
 
@@ -25,11 +25,13 @@ pub struct Outcome {
     pub mismatch: Option<String>,
 }
 
-/// Runs `ptx`, which may be a changed copy of the file, on the problem of the sm_80 case `name`.
+/// Runs `ptx`, which may be a changed copy of the file, on the problem of the case `name` for its target.
 pub fn run(name: &str, ptx: &str) -> Result<Outcome, Fault> {
-    let case = cases("sm_80").into_iter().find(|case| case["file"] == format!("{name}.sm_80.ptx")).unwrap();
+    let module = Module::parse(ptx).unwrap();
+    let target = if module.target().exact { "sm_90a" } else { "sm_80" };
+    let case = cases(target).into_iter().find(|case| case["file"] == format!("{name}.{target}.ptx")).unwrap();
     let (mut device, mut inputs, mut arguments, mut output) = (Device::default(), BTreeMap::new(), Vec::new(), None);
-    let mut seed = 1u64;
+    let (mut shapes, mut seed) = (BTreeMap::new(), 1u64);
     for parameter in case["params"].as_array().unwrap() {
         let (name, dtype) = (parameter["name"].as_str().unwrap(), parameter["dtype"].as_str().unwrap_or_default());
         let (values, argument) = match parameter["kind"].as_str().unwrap() {
@@ -53,7 +55,13 @@ pub fn run(name: &str, ptx: &str) -> Result<Outcome, Fault> {
                 } else {
                     output = Some((address, size, dtype));
                 }
-                (decode(dtype, &bytes), address.to_le_bytes().to_vec())
+                shapes
+                    .insert(name.to_owned(), numbers(&parameter["shape"]).iter().map(|&size| size as usize).collect());
+                let argument = match parameter.get("encode") {
+                    Some(map) => tensor_map(map, address, size / length).encode().unwrap().to_vec(),
+                    None => address.to_le_bytes().to_vec(),
+                };
+                (decode(dtype, &bytes), argument)
             }
         };
         inputs.insert(name.to_owned(), values);
@@ -63,17 +71,28 @@ pub fn run(name: &str, ptx: &str) -> Result<Outcome, Fault> {
     let triple = |key: &str| [0, 1, 2].map(|axis| case[key][axis].as_u64().unwrap() as u32);
     let dynamic_shared_bytes = case["dynamic_shared_bytes"].as_u64().unwrap() as usize;
     let launch = Launch { dynamic_shared_bytes, step_limit: 1_000_000, ..Launch::new(triple("grid"), triple("block")) };
-    let module = Module::parse(ptx).unwrap();
     let arguments: Vec<_> = arguments.iter().map(Vec::as_slice).collect();
     let profile = device.launch(module.kernel(case["entry"].as_str().unwrap()).unwrap(), &launch, &arguments)?;
 
     let (address, size, dtype) = output.unwrap();
-    let (got, want) = (decode(dtype, device.read(address, size).unwrap()), reference(name, &Inputs(inputs)));
+    let (got, want) = (decode(dtype, device.read(address, size).unwrap()), reference(name, &Inputs(inputs, shapes)));
     assert_eq!(got.len(), want.len());
     let [atol, rtol] = ["atol", "rtol"].map(|key| case["tolerance"][key].as_f64().unwrap());
     let close = |index: usize| (got[index] - want[index]).abs() <= atol + rtol * want[index].abs();
     let wrong = (0..got.len()).find(|&index| !close(index));
     Ok(Outcome { profile, mismatch: wrong.map(|at| format!("element {at} is {}, not {}", got[at], want[at])) })
+}
+
+fn tensor_map(map: &Value, address: u64, element_bytes: usize) -> TensorMap {
+    let list = |key: &str| numbers(&map[key]).into_iter().map(|number| number as u64);
+    TensorMap {
+        address,
+        element_bytes: element_bytes as u32,
+        extents: list("global_dim").collect(),
+        strides: list("global_strides_bytes").collect(),
+        block: list("box_dim").map(|size| size as u32).collect(),
+        swizzle: map["swizzle_bytes"].as_u64().unwrap() as u32,
+    }
 }
 
 fn numbers(list: &Value) -> Vec<f64> {
@@ -87,6 +106,7 @@ fn encode(dtype: &str, value: f64) -> Vec<u8> {
         "bf16" => bf16::from_f64(value).to_le_bytes().into(),
         "i32" => (value.round() as i32).to_le_bytes().into(),
         "i8" => (value.round() as i8).to_le_bytes().into(),
+        "i64" => (value as i64).to_le_bytes().into(),
         _ => panic!("unknown dtype {dtype}"),
     }
 }
@@ -97,6 +117,7 @@ fn decode(dtype: &str, bytes: &[u8]) -> Vec<f64> {
         "f16" => f16::from_le_bytes(bytes.try_into().unwrap()).into(),
         "bf16" => bf16::from_le_bytes(bytes.try_into().unwrap()).into(),
         "i32" => i32::from_le_bytes(bytes.try_into().unwrap()).into(),
+        "i64" => i64::from_le_bytes(bytes.try_into().unwrap()) as f64,
         _ => f64::from(bytes[0] as i8),
     };
     bytes.chunks(encode(dtype, 0.0).len()).map(element).collect()
@@ -107,12 +128,14 @@ fn profile(name: &str) -> Profile {
 }
 
 #[test]
-fn every_sm_80_file_gives_the_manifests_result() {
-    let cases = cases("sm_80");
-    assert_eq!(cases.len(), 10);
-    for file in cases.iter().map(|case| case["file"].as_str().unwrap()) {
-        let outcome = run(file.trim_end_matches(".sm_80.ptx"), &text(file));
-        assert_eq!(outcome.unwrap_or_else(|fault| panic!("{file}: {fault}")).mismatch, None, "{file}");
+fn every_file_gives_the_manifests_result() {
+    for (target, count) in [("sm_80", 10), ("sm_90a", 7)] {
+        let cases = cases(target);
+        assert_eq!(cases.len(), count);
+        for file in cases.iter().map(|case| case["file"].as_str().unwrap()) {
+            let outcome = run(file.split('.').next().unwrap(), &text(file));
+            assert_eq!(outcome.unwrap_or_else(|fault| panic!("{file}: {fault}")).mismatch, None, "{file}");
+        }
     }
 }
 
@@ -120,16 +143,6 @@ fn every_sm_80_file_gives_the_manifests_result() {
 fn a_wrong_fragment_layout_misses_the_result() {
     let ptx = text("matmul_f16.sm_80.ptx").replace(".trans", "");
     assert!(run("matmul_f16", &ptx).unwrap().mismatch.is_some());
-}
-
-#[test]
-fn sm_90a_files_are_refused_at_an_instruction_that_is_not_simulated() {
-    let cases = cases("sm_90a");
-    assert_eq!(cases.len(), 7);
-    for file in cases.iter().map(|case| case["file"].as_str().unwrap()) {
-        let message = Module::parse(&text(file)).err().unwrap().message;
-        assert!(["wgmma", "cvta.param", "fence.proxy"].iter().any(|name| message.contains(name)), "{file}: {message}");
-    }
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-/// Each parameter's values, by name.
-pub struct Inputs(pub BTreeMap<String, Vec<f64>>);
+/// Each parameter's values, and each array's shape, by name.
+pub struct Inputs(pub BTreeMap<String, Vec<f64>>, pub BTreeMap<String, Vec<usize>>);
 
 impl Inputs {
     fn size(&self, name: &str) -> usize {
@@ -23,7 +23,7 @@ pub fn reference(name: &str, inputs: &Inputs) -> Vec<f64> {
         "layer_norm" => values["x"].chunks(inputs.size("cols")).flat_map(|row| layer_norm(row, inputs)).collect(),
         "attention" => attention(inputs),
         _ => {
-            let [m, n, k] = ["m", "n", "k"].map(|name| inputs.size(name));
+            let [m, n, k] = [inputs.1["c"][0], inputs.1["c"][1], inputs.size("k")];
             let (a, b) = (&values["a"], &values["b"]);
             let (down, across) = if name.ends_with("_bt") { (1, k) } else { (n, 1) };
             (0..m * n).map(|at| (0..k).map(|t| a[at / n * k + t] * b[t * down + at % n * across]).sum()).collect()
@@ -44,7 +44,7 @@ fn softmax(row: &[f64]) -> Vec<f64> {
     row.iter().map(|x| x.exp() / sum).collect()
 }
 
-fn layer_norm(row: &[f64], Inputs(values): &Inputs) -> Vec<f64> {
+fn layer_norm(row: &[f64], Inputs(values, _): &Inputs) -> Vec<f64> {
     let mean = row.iter().sum::<f64>() / row.len() as f64;
     let variance = row.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / row.len() as f64;
     let deviation = (variance + values["eps"][0]).sqrt();

@@ -31,7 +31,7 @@ fn unknown_and_ill_formed_instructions() {
     check(SM_80, "{ .reg .b32 inner; } mov.b32 inner, 1;", "`inner` is not declared");
     check(SM_80, "ld.global.u32 %r1, [room];", "`room` is not an address in this state space");
     check(SM_80, "bra nowhere;", "there is no label `nowhere`");
-    check(SM_80, "bar.sync 1, 64;", "barriers for part of a block are not simulated");
+    check(SM_80, "bar.sync 16, 64;", "a barrier's number is at most 15");
 }
 
 #[test]

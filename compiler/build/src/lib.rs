@@ -37,6 +37,8 @@ const GPU_RUNGS: &[Arch] = &[
     #[cfg(feature = "wgpu")]
     Arch::WgslCore,
     #[cfg(feature = "cuda")]
+    Arch::Sm90a,
+    #[cfg(feature = "cuda")]
     Arch::Sm80,
     #[cfg(feature = "cuda")]
     Arch::Sm75,

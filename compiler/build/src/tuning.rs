@@ -42,7 +42,7 @@ impl Table {
             self.current.borrow_mut().insert(text.line);
             let is_axis =
                 |name: &str| kernel.axes.values().any(|axis| axis.name == name && axis.kind != AxisKind::Each);
-            if let Some((name, _)) = text.tiles.iter().find(|(name, _)| !is_axis(name)) {
+            if let Some((name, _)) = text.tiles.iter().find(|(name, _)| !is_axis(name) && name != Kernel::STAGES) {
                 return Err(self.mistake(text.line, format!("`{name}` is not a `grid` or `tiles` axis of `{path}`")));
             }
             let classes = text.sizes.iter().map(|(name, size)| {
@@ -79,8 +79,10 @@ impl Table {
 
 /// `kernel`, with a row's tile sizes in place of its own.
 pub fn with_tiles(mut kernel: Kernel, row: &TuningRow) -> Kernel {
+    let size = |wanted: &str| row.tiles.iter().find(|(name, _)| name == wanted).map(|&(_, size)| size);
     for axis in kernel.axes.values_mut().filter(|axis| axis.kind != AxisKind::Each) {
-        axis.hint = row.tiles.iter().find(|(name, _)| *name == axis.name).map(|&(_, size)| size).or(axis.hint);
+        axis.hint = size(&axis.name).or(axis.hint);
     }
+    kernel.stages = size(Kernel::STAGES).or(kernel.stages);
     kernel
 }

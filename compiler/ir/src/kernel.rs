@@ -39,6 +39,13 @@ pub struct Kernel {
     /// Whether the mask pass has run. Before it, reductions, scans and dots skip dead lanes. After it, they take every
     /// lane up to an axis' capacity, and [`Op::Mask`] neutralises the dead ones. Stores skip dead lanes either way.
     pub masked: bool,
+    /// How many iterations' loads a GPU's loop should have buffers for, if `#[kernel(tile(stages = ..))]` says.
+    pub stages: Option<u32>,
+}
+
+impl Kernel {
+    /// The name that sets [`Kernel::stages`] in a list of tile sizes.
+    pub const STAGES: &str = "stages";
 }
 
 /// A parallel loop. Grids share no values or axes: data passes between them through tensors.

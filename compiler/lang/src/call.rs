@@ -126,6 +126,10 @@ impl<'a> Call<'a> {
                 recorder.refuse(message, "calls are inlined, so a recursion must end while the kernel is built");
             }
             recorder.calls.push(signature);
+            if let Some(&(name, stages)) = signature.hints.iter().find(|hint| hint.0 == tilekiln_ir::Kernel::STAGES) {
+                recorder.kernel.stages.get_or_insert(stages);
+                recorder.hinted.insert(name.into());
+            }
         })
     }
 

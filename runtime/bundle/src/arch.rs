@@ -34,6 +34,8 @@ pub enum Arch {
     Sm80,
     /// WebGPU with subgroups of any size.
     WgslSubgroups,
+    /// Compute capability 9.0 and no other, with wgmma and the tensor memory accelerator.
+    Sm90a,
 }
 
 /// What a device of some rung may lack. Bundles store the variant's number, so new ones go last.
@@ -68,6 +70,7 @@ impl Arch {
         Arch::Aarch64,
         Arch::WgslSubgroups,
         Arch::WgslCore,
+        Arch::Sm90a,
         Arch::Sm80,
         Arch::Sm75,
     ];
@@ -83,6 +86,7 @@ impl Arch {
             Arch::WgslSubgroups => "subgroups",
             Arch::Sm75 => "sm_75",
             Arch::Sm80 => "sm_80",
+            Arch::Sm90a => "sm_90a",
         }
     }
 
@@ -91,7 +95,7 @@ impl Arch {
         match self {
             Arch::X86V2 | Arch::X86V3 | Arch::X86V4 | Arch::Aarch64 => DeviceKind::Cpu,
             Arch::WgslCore | Arch::WgslSubgroups => DeviceKind::Wgpu,
-            Arch::Sm75 | Arch::Sm80 => DeviceKind::Cuda,
+            Arch::Sm75 | Arch::Sm80 | Arch::Sm90a => DeviceKind::Cuda,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use tilekiln_ir::{DType, ScalarId, Size, SizeOp, TensorId};
 
-use crate::{Arch, Feature, Origin};
+use crate::{Arch, Feature, Origin, TensorMap};
 
 /// Code for one instance on one rung.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,6 +49,8 @@ pub enum Guard {
     Near(TensorId),
     /// The device has this feature.
     Feature(Feature),
+    /// The tensor has elements, and no stride of 0. A tensor map needs both.
+    Mappable(TensorId),
 }
 
 /// An intermediate tensor, dense and row-major, at the start of a region of the workspace.
@@ -103,7 +105,7 @@ pub enum Code {
     /// order, read-only for a `&` parameter. An address word holds the first element's offset in its binding, in
     /// elements.
     Wgsl(Vec<GpuGrid>),
-    /// A module for each grid. Each word is one `.u64` parameter, and shared memory is dynamic.
+    /// A module for each grid. Each word but a tensor map is one `.u64` parameter, and shared memory is dynamic.
     Ptx {
         /// The modules' `.version`, as major and minor.
         version: (u8, u8),
@@ -112,7 +114,7 @@ pub enum Code {
     },
 }
 
-/// One 64-bit argument that the runtime computes for a grid.
+/// One argument that the runtime computes for a grid. All but a tensor map have 64 bits.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Word {
     /// Where a tensor's first element is.
@@ -129,6 +131,11 @@ pub enum Word {
     Streaming(TensorId),
     /// On a GPU, where the u32 status is, which starts as zero.
     Status,
+    /// On CUDA, the encoded map, as a parameter of [`TensorMap::BYTES`] that is aligned to 64.
+    TensorMap(Box<TensorMap>),
+    /// On CUDA, how many workgroups are launched, all along x. A grid that takes this word is persistent: any number up
+    /// to [`GpuGrid::groups`] will do all of its work, and the best is as many as the card holds at once.
+    Resident,
 }
 
 /// A grid as a [`CpuEntry`](crate::CpuEntry).

@@ -7,6 +7,7 @@ mod encoding;
 mod machine;
 mod matrix;
 mod origin;
+mod tensor_map;
 mod tuning;
 
 pub use arch::{Arch, DeviceKind, Feature};
@@ -17,6 +18,7 @@ pub use machine::{Hardware, Machine, Obstacle, PtxTarget, Version};
 pub use matrix::Row;
 pub use origin::{Body, Measurement, Origin, artifact_name, size_class};
 use serde::{Deserialize, Serialize};
+pub use tensor_map::TensorMap;
 use tilekiln_ir::Interface;
 pub use tuning::{TUNING_VERSION, Tuning, TuningError, TuningRow};
 

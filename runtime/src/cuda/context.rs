@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 
 use cudarc::driver::sys::{self, CUjit_option, CUresult};
-use tilekiln_bundle::GpuGrid;
+use tilekiln_bundle::{GpuGrid, Word};
 
 use super::driver::{self, Card};
 use crate::Result;
@@ -33,6 +33,8 @@ unsafe impl Sync for Context {}
 pub(super) struct Function {
     module: sys::CUmodule,
     pub raw: sys::CUfunction,
+    /// If the grid is persistent, how many of its blocks the card holds at once.
+    pub resident: Option<u32>,
 }
 
 // SAFETY: the driver's handles may be used from any thread.
@@ -183,18 +185,29 @@ impl Entered<'_> {
                 log => crate::Error::new(error.kind(), format!("{error}; the driver's log says:\n{log}")),
             }
         })?;
-        let mut function = Function { module, raw: null_mut() };
+        let mut function = Function { module, raw: null_mut(), resident: None };
+        // SAFETY: nothing has launched from the module.
+        self.prepare(&mut function, &entry, grid).inspect_err(|_| unsafe { self.unload(&function) })?;
+        Ok(function)
+    }
+
+    /// Finds a grid's function in its module, and asks for what the grid needs.
+    fn prepare(&self, function: &mut Function, entry: &CStr, grid: &GpuGrid) -> Result<()> {
+        let (context, mut blocks) = (self.context, 0);
         let opt_in = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-        // SAFETY: the module is loaded, and nothing has launched from it if it is unloaded.
+        // SAFETY: the module is loaded, and each pointer leads to room for its answer.
         unsafe {
-            let found = call!(context, cuModuleGetFunction(&mut function.raw, module, entry.as_ptr())).and_then(|()| {
-                if grid.shared <= DEFAULT_SHARED {
-                    return Ok(());
-                }
-                call!(context, cuFuncSetAttribute(function.raw, opt_in, grid.shared as i32))
-            });
-            found.inspect_err(|_| self.unload(&function)).map(|()| function)
+            call!(context, cuModuleGetFunction(&mut function.raw, function.module, entry.as_ptr()))?;
+            if grid.shared > DEFAULT_SHARED {
+                call!(context, cuFuncSetAttribute(function.raw, opt_in, grid.shared as i32))?;
+            }
+            if grid.words.contains(&Word::Resident) {
+                let (raw, threads, shared) = (function.raw, grid.threads as i32, grid.shared as usize);
+                call!(context, cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, raw, threads, shared))?;
+                function.resident = Some((blocks as u32 * context.card.multiprocessors).max(1));
+            }
         }
+        Ok(())
     }
 
     /// # Safety

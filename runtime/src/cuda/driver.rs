@@ -10,6 +10,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use libloading::Library;
 use tilekiln_bundle::{Arch, Hardware, Machine, Obstacle, Version};
 
+use super::tensor_map::Encoded;
 use crate::Result;
 use crate::error::error;
 
@@ -29,28 +30,45 @@ entry_points! {
     cuStreamCreate cuStreamDestroy_v2 cuStreamSynchronize
     cuMemAlloc_v2 cuMemFree_v2 cuMemsetD8Async cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2
     cuModuleLoadDataEx cuModuleUnload cuModuleGetFunction cuFuncSetAttribute cuLaunchKernel
+    cuOccupancyMaxActiveBlocksPerMultiprocessor
     cuGraphCreate cuGraphDestroy cuGraphAddMemsetNode cuGraphLaunch cuGraphExecDestroy
 }
 
-/// Declares entry points that cudarc has under other names for each CUDA version. These are the forms of CUDA 10.0,
-/// which later drivers keep.
-macro_rules! first_forms {
-    ($(fn $name:ident($($parameter:ident: $type:ty),*);)*) => {
-        const FIRST_FORMS: &[&str] = &[$(stringify!($name)),*];
-        $(
-            #[allow(non_snake_case)]
-            pub(super) unsafe fn $name($($parameter: $type),*) -> CUresult {
-                let Some(Ok(library)) = LIBRARY.get() else { return CUresult::CUDA_ERROR_NOT_INITIALIZED };
-                // SAFETY: this is the symbol's signature, and the caller keeps to its documentation.
-                unsafe {
-                    let entry = library.get::<unsafe extern "C" fn($($type),*) -> CUresult>(stringify!($name));
-                    entry.map_or(CUresult::CUDA_ERROR_NOT_FOUND, |entry| entry($($parameter),*))
-                }
+/// Declares entry points that cudarc lacks or names otherwise for some CUDA versions. Each is looked for at its first
+/// call, which fails if the driver does not have it.
+macro_rules! own_entry_points {
+    ($(fn $name:ident($($parameter:ident: $type:ty),*);)*) => {$(
+        #[allow(non_snake_case, clippy::too_many_arguments)]
+        pub(super) unsafe fn $name($($parameter: $type),*) -> CUresult {
+            static ENTRY: OnceLock<Option<unsafe extern "C" fn($($type),*) -> CUresult>> = OnceLock::new();
+            let Some(Ok(library)) = LIBRARY.get() else { return CUresult::CUDA_ERROR_NOT_INITIALIZED };
+            // SAFETY: this is the symbol's signature, the library stays loaded, and the caller keeps to its manual.
+            unsafe {
+                let entry = ENTRY.get_or_init(|| library.get(stringify!($name)).ok().map(|entry| *entry));
+                entry.map_or(CUresult::CUDA_ERROR_NOT_FOUND, |entry| entry($($parameter),*))
             }
-        )*
-    };
+        }
+    )*};
 }
-first_forms! {
+
+/// Those that every driver must have. They are the forms of CUDA 10.0, which later drivers keep.
+const FIRST_FORMS: &[&str] = &["cuGraphAddKernelNode", "cuGraphInstantiate"];
+
+own_entry_points! {
+    fn cuTensorMapEncodeTiled(
+        map: *mut Encoded,
+        element: u32,
+        rank: u32,
+        address: u64,
+        extents: *const u64,
+        strides: *const u64,
+        block: *const u32,
+        steps: *const u32,
+        interleave: u32,
+        swizzle: u32,
+        promotion: u32,
+        fill: u32
+    );
     fn cuGraphAddKernelNode(
         node: *mut sys::CUgraphNode,
         graph: sys::CUgraph,
@@ -74,6 +92,7 @@ pub(super) struct Card {
     pub handle: sys::CUdevice,
     pub name: String,
     pub capability: Version,
+    pub multiprocessors: u32,
     /// The newest PTX that the driver reads.
     ptx: Version,
     /// The most shared memory that a block can opt in to.
@@ -111,6 +130,7 @@ impl Card {
                 attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
                 attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
             ),
+            multiprocessors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             ptx,
             memory: memory as u64,
             shared: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,

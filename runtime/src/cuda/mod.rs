@@ -5,6 +5,7 @@ mod driver;
 mod plan;
 mod pool;
 mod script;
+mod tensor_map;
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;

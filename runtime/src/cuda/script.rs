@@ -20,7 +20,9 @@ pub(super) type Functions = BTreeMap<usize, Function>;
 pub(super) struct Script {
     steps: Vec<Step>,
     words: Vec<u64>,
-    /// The address of each word, which is how the driver takes them.
+    /// Where each parameter starts among the words. A tensor map takes several.
+    starts: Vec<usize>,
+    /// The address of each parameter, which is how the driver takes them.
     parameters: Vec<usize>,
 }
 
@@ -28,7 +30,7 @@ pub(super) struct Script {
 pub(super) enum Step {
     /// At least one byte.
     Zero { address: u64, bytes: u64 },
-    /// A grid that has blocks, with the position of its first word.
+    /// A grid that has blocks, with the number of its first parameter.
     Grid { function: Function, grid: &'static GpuGrid, blocks: [u32; 3], first: usize },
 }
 
@@ -36,6 +38,7 @@ impl Script {
     pub fn clear(&mut self) {
         self.steps.clear();
         self.words.clear();
+        self.starts.clear();
     }
 
     pub fn zero(&mut self, address: u64, bytes: u64) {
@@ -56,24 +59,33 @@ impl Script {
             self.zero(workspace + slot.offset, slot.layout.bytes());
         }
         for grid in grids {
-            let Some(blocks) = selected.call.fold(grid, MOST_BLOCKS, 40)? else { continue };
-            let first = self.words.len();
-            for word in &grid.words {
-                self.words.push(if matches!(word, Word::Status) { status } else { selected.word(word, workspace)? });
-            }
+            let Some(mut blocks) = selected.call.fold(grid, MOST_BLOCKS, 40)? else { continue };
             let function = match functions.entry(ptr::from_ref(grid).addr()) {
                 Entry::Occupied(found) => *found.get(),
                 Entry::Vacant(place) => *place.insert(entered.load(grid)?),
             };
+            if let Some(resident) = function.resident {
+                blocks = [blocks[0].min(resident), 1, 1];
+            }
+            let first = self.starts.len();
+            for word in &grid.words {
+                self.starts.push(self.words.len());
+                match word {
+                    Word::Status => self.words.push(status),
+                    Word::Resident => self.words.push(blocks[0].into()),
+                    Word::TensorMap(map) => self.words.extend(entered.encode(map, selected, workspace)?.0),
+                    _ => self.words.push(selected.word(word, workspace)?),
+                }
+            }
             self.steps.push(Step::Grid { function, grid, blocks, first });
         }
         Ok(())
     }
 
-    /// Shows each step to `visit`, with the addresses of its words.
+    /// Shows each step to `visit`, with the addresses of its parameters.
     pub fn walk(&mut self, mut visit: impl FnMut(Step, &mut [usize]) -> Result<()>) -> Result<()> {
         self.parameters.clear();
-        self.parameters.extend(self.words.iter().map(|word| ptr::from_ref(word).expose_provenance()));
+        self.parameters.extend(self.starts.iter().map(|&start| self.words[start..].as_ptr().expose_provenance()));
         self.steps.iter().try_for_each(|&step| match step {
             Step::Zero { .. } => visit(step, &mut []),
             Step::Grid { first, .. } => visit(step, &mut self.parameters[first..]),

@@ -143,7 +143,7 @@ fn several_cards() {
         let apart = "kernel `k`: `y` is on cuda:2:sm_75, but `x` is on cuda:1";
         fails(sum.launch(&[Arg::read(&x), Arg::read(&x), Arg::write(&mut y)]), apart);
         fails(Device::by_name("cuda:3"), "there is no CUDA device 3: the driver finds 3");
-        fails(Device::by_name("cuda:1:sm_60"), "`sm_60` is not a rung of cuda: expected sm_80 or sm_75");
+        fails(Device::by_name("cuda:1:sm_60"), "`sm_60` is not a rung of cuda: expected sm_90a, sm_80 or sm_75");
     });
 }
 
@@ -187,7 +187,7 @@ fn memory_is_reused_and_given_back_when_it_runs_out() {
         (0..20).for_each(|_| assert_eq!(double(&device, sum, &[1, 2]).unwrap(), [2, 4]));
         // Those launches shared three blocks. With all three in use, the fourth allocation has none to give back.
         let _all = [8, 8, 260].map(|bytes| Tensor::<u8>::zeros(&device, [bytes]).unwrap());
-        fails(Tensor::<u8>::zeros(&device, [1 << 20]).map(drop), "Simulated sm_80 is out of memory for 1048576 bytes");
+        fails(Tensor::<u8>::zeros(&device, [1 << 20]).map(drop), "Simulated sm_90 is out of memory for 1048576 bytes");
     });
     posing("MEMORY=1000000", || {
         let device = cuda();
@@ -195,7 +195,7 @@ fn memory_is_reused_and_given_back_when_it_runs_out() {
         let x = Tensor::from_slice(&device, [100_000], &[1; 100_000]).unwrap();
         let mut y = Tensor::<i32>::zeros(&device, [100_000]).unwrap();
         let error = sum().launch(&[Arg::read(&x), Arg::read(&x), Arg::write(&mut y)]).unwrap_err();
-        assert_eq!(error.to_string(), "kernel `k`: Simulated sm_80 is out of memory for 400132 bytes");
+        assert_eq!(error.to_string(), "kernel `k`: Simulated sm_90 is out of memory for 400132 bytes");
         assert_eq!(error.kind(), ErrorKind::OutOfMemory);
         assert!(y.to_vec().unwrap() == [0; 100_000]);
         assert_eq!(double(&device, sum(), &[1, 2]).unwrap(), [2, 4]);
@@ -232,7 +232,7 @@ fn a_lost_device_is_an_error_and_others_go_on() {
     posing("DEVICES=2 LOSE_AT_LAUNCH=3", || {
         let device = Device::best().unwrap();
         let kept = Tensor::<i32>::zeros(&device, [1]).unwrap();
-        let lost = "Simulated sm_80 is lost: cuMemcpyDtoHAsync_v2 gave CUDA_ERROR_ECC_UNCORRECTABLE (214)";
+        let lost = "Simulated sm_90 is lost: cuMemcpyDtoHAsync_v2 gave CUDA_ERROR_ECC_UNCORRECTABLE (214)";
         fails(double(&device, sum(), &[1]), &format!("kernel `k`: {lost}"));
         fails(kept.to_vec(), lost);
         assert_eq!(device.sync().unwrap_err().kind(), ErrorKind::DeviceLost);
@@ -256,7 +256,7 @@ fn a_plan_of_a_lost_device_is_refused() {
         let device = Device::best().unwrap();
         let (mut stale, _) = record(&device).unwrap();
         stale.run().unwrap();
-        let lost = "Simulated sm_80 is lost: cuMemcpyDtoHAsync_v2 gave CUDA_ERROR_ECC_UNCORRECTABLE (214)";
+        let lost = "Simulated sm_90 is lost: cuMemcpyDtoHAsync_v2 gave CUDA_ERROR_ECC_UNCORRECTABLE (214)";
         fails(stale.run(), lost);
         let (mut plan, y) = record(&Device::best().unwrap()).unwrap();
         plan.run().unwrap();

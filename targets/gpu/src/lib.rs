@@ -3,6 +3,7 @@
 //! For each variant of a rung: `table` sizes the tiles, the passes roll and mask, `plan` assigns the layouts of
 //! `layout`, `lower` builds a `simt` program, which places its buffers and barriers, and `print` spells it.
 
+mod atoms;
 mod layout;
 mod lower;
 mod plan;
@@ -20,12 +21,18 @@ use lower::Findings;
 use plan::Plan;
 use table::Sizes;
 use target::{Language, Target};
-use tilekiln_bundle::{Arch, Artifact, Code, GpuGrid, Guard};
+use tilekiln_bundle::{Arch, Artifact, Code, GpuGrid, Guard, Word};
 use tilekiln_ir::{Diagnostic, Kernel, Location};
 use variant::{Run, Variant};
 
 /// The most words that a grid can take: CUDA passes 4,096 bytes.
 const MOST_WORDS: usize = 512;
+
+/// The words that a tensor map takes, with the most padding before it.
+const MAP_WORDS: usize = 23;
+
+/// The most stages that a user can ask for.
+const MOST_STAGES: u32 = 8;
 
 /// The workgroups of a grid whose range the kernel computes: about four for each multiprocessor of a large GPU.
 const WORKERS: u32 = 512;
@@ -50,7 +57,10 @@ fn target(arch: Arch) -> Result<Target, Diagnostic> {
     Target::of(arch).ok_or_else(|| Diagnostic::new(&Location::default(), format!("{arch} is not a GPU")))
 }
 
-fn compile_for(fused: &Kernel, target: Target) -> Result<Vec<Artifact>, Diagnostic> {
+fn compile_for(fused: &Kernel, mut target: Target) -> Result<Vec<Artifact>, Diagnostic> {
+    if let Some(stages) = fused.stages.filter(|_| target.stages > 1) {
+        target.stages = stages.clamp(2, MOST_STAGES);
+    }
     let fused = &*tilekiln_passes::without_fp8(fused);
     let (mut artifacts, mut refusal) = (Vec::new(), None);
     for variant in Variant::all(&target) {
@@ -107,13 +117,18 @@ fn compile_grids(
     let mut features = BTreeSet::new();
     for (number, grid) in kernel.grids.iter().enumerate() {
         support::check_tiles(kernel, grid)?;
-        let plan = Plan::new(kernel, grid, target, variant);
-        let (program, groups) = lower::lower(&plan, grid, findings);
-        if program.words.len() > MOST_WORDS {
-            let message = format!(
-                "this grid needs {} addresses, sizes and strides, and the limit is {MOST_WORDS}",
-                program.words.len()
-            );
+        let mut plan = Plan::new(kernel, grid, target, variant);
+        let (mut program, groups) = lower::lower(&plan, grid, findings);
+        // The plan sized the producer's rings before it knew what else is staged.
+        while program.shared > target.shared && !plan.feeds.channels.is_empty() && plan.target.stages > 2 {
+            plan.target.stages -= 1;
+            program = lower::lower(&plan, grid, findings).0;
+        }
+        let words: usize =
+            program.words.iter().map(|word| if matches!(word, Word::TensorMap(_)) { MAP_WORDS } else { 1 }).sum();
+        if words > MOST_WORDS {
+            let message =
+                format!("this grid needs {words} addresses, sizes and strides, and the limit is {MOST_WORDS}");
             return Err(Diagnostic::new(&grid.location, message));
         }
         let name: String =
@@ -138,7 +153,8 @@ fn compile_grids(
             excess = Some(Diagnostic::new(&grid.location, message));
             break;
         }
-        let code = GpuGrid { source, entry, words: program.words, groups, threads: program.threads, shared };
+        let threads = program.threads + program.producers;
+        let code = GpuGrid { source, entry, words: program.words, groups, threads, shared };
         if target.is_wgsl() {
             let refuse = |error| Diagnostic::new(&grid.location, format!("naga refuses this grid's shader: {error}"));
             print::wgsl::validate(&code.source_for_naga(), &features).map_err(refuse)?;

@@ -82,6 +82,9 @@ impl Party {
 }
 
 impl Swizzle {
+    /// What a large tile starts at a multiple of: one word of each bank.
+    pub const ALIGNMENT: u32 = 128;
+
     /// Arranges a tile for `parties`, of which the first writes it. A copy from global memory dictates `minor`.
     pub fn new(bits: &[Bit], bytes: u32, parties: &[Party], minor: Option<Vec<Bit>>) -> Swizzle {
         let minor = minor.unwrap_or_else(|| best_minor(bits, bytes, parties));
@@ -104,6 +107,16 @@ impl Swizzle {
             swizzle.columns[place].1 = best.1;
         }
         swizzle
+    }
+
+    /// An arrangement that the hardware dictates.
+    pub fn from_columns(bytes: u32, minor: Vec<Bit>, columns: Vec<(Bit, u32)>) -> Swizzle {
+        Swizzle { bytes, minor, columns }
+    }
+
+    /// Whether none of `parties` has a bank conflict.
+    pub fn suits(&self, parties: &[Party]) -> bool {
+        parties.iter().all(|party| self.lost_rank(&party.phase(&self.minor, self.bytes)) == 0)
     }
 
     /// The offset of the element in which only `bit` is set; zero for a bit that the tile lacks.

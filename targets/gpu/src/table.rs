@@ -126,6 +126,25 @@ impl Sizes {
         (if self.target.warps { 16384 } else { 4096 } >> self.squeeze).max(1)
     }
 
+    /// Whether a dot is expected to run on wgmma, from operands of 16 bits that arrive by themselves.
+    fn is_grouped(&self, dot: &Factors) -> bool {
+        self.target.warpgroups && self.variant.dense && dot.dtype.bytes() == 2
+    }
+
+    /// The most elements in a grid's tiles. One product of loads may fill half of the registers, if nothing else that
+    /// is as large is loaded.
+    fn largest_in(&self, kernel: &Kernel, grid: &Grid) -> u32 {
+        let loads = || values(grid).into_iter().filter(|&value| matches!(kernel.values[value].op, Op::Load { .. }));
+        let is_wide = |dot: &Factors| {
+            let spans = |load: Value| dot.sides.iter().all(|side| !side.is_disjoint(&kernel.values[load].axes));
+            self.is_grouped(dot)
+                && dot.operands.iter().all(|operand| loads().any(|load| load == *operand))
+                && !loads().any(spans)
+        };
+        self.largest()
+            << u32::from(self.target.warpgroups && matches!(&products(kernel, grid)[..], [dot] if is_wide(dot)))
+    }
+
     /// The axis that is worth keeping whole under a guard.
     fn guarded_row(&self, kernel: &Kernel, grid: &Grid, roles: &Roles, shapes: &BTreeSet<Axes>) -> Option<Axis> {
         let is_whole = |axis: &Axis| kernel.axes[*axis].kind == AxisKind::Whole;
@@ -159,9 +178,16 @@ impl Sizes {
     }
 
     /// Grows the axes of `products`.
-    fn grow_products(&self, growth: &mut Growth, roles: &Roles, products: &[Factors], shapes: &BTreeSet<Axes>) {
+    fn grow_products(
+        &self,
+        growth: &mut Growth,
+        roles: &Roles,
+        products: &[Factors],
+        shapes: &BTreeSet<Axes>,
+        largest: u32,
+    ) {
         let (thin, fast) = (self.settle_few_rows(growth, roles), self.target.warps && self.variant.dense);
-        let mut limits: Vec<(&Axes, u32)> = shapes.iter().map(|shape| (shape, self.largest())).collect();
+        let mut limits: Vec<(&Axes, u32)> = shapes.iter().map(|shape| (shape, largest)).collect();
         for dot in products {
             let (mut side, mut depth) = match self.target.mma(dot.dtype, dot.tf32) {
                 // With few rows the time goes into reading the other operand, which takes many workgroups.
@@ -177,10 +203,17 @@ impl Sizes {
             // An axis that another dot keeps is the width of that dot's result, which shares registers with this one's.
             if products.iter().flat_map(|other| &other.sides).any(|side| !side.is_disjoint(&dot.contracted)) {
                 let settled = dot.sides.iter().map(|side| growth.bits_of(side)).fold(0, u32::max);
-                depth = depth.clamp(32, 64).min(4096 >> settled.min(8));
+                let is_tall = |side: &Axes| !side.is_subset(&growth.settled) || growth.bits_of(side) >= 6;
+                depth = match self.is_grouped(dot) && dot.sides.iter().all(is_tall) {
+                    true => 128.min(16384 >> settled.min(8)),
+                    false => depth.clamp(32, 64).min(4096 >> settled.min(8)),
+                };
             }
             limits.push((&dot.contracted, depth));
-            limits.extend(dot.sides.iter().map(|axes| (axes, side)));
+            let widens = |axes: &Axes| {
+                !thin && largest > self.largest() && axes.iter().any(|axis| roles.of[axis] == Role::Column)
+            };
+            limits.extend(dot.sides.iter().map(|axes| (axes, side << u32::from(widens(axes)))));
         }
         let mut axes: Vec<Axis> = roles.of.keys().copied().filter(|axis| roles.of[axis] >= Role::Row).collect();
         axes.sort_by_key(|axis| roles.of[axis]);
@@ -216,7 +249,7 @@ impl Table for Sizes {
             }
         }
         if !products.is_empty() {
-            self.grow_products(&mut growth, roles, &products, &shapes);
+            self.grow_products(&mut growth, roles, &products, &shapes, self.largest_in(kernel, grid));
         }
         let limits: Vec<(&Axes, u32)> = shapes.iter().map(|shape| (shape, ELEMENTS)).collect();
         let along = contiguous(kernel, grid);
@@ -238,7 +271,8 @@ impl Table for Sizes {
     }
 
     fn fits(&self, kernel: &Kernel, grid: &Grid) -> bool {
-        if shapes(kernel, grid).iter().any(|shape| bit_count(kernel, shape) > self.largest().ilog2() as usize) {
+        let largest = self.largest_in(kernel, grid);
+        if shapes(kernel, grid).iter().any(|shape| bit_count(kernel, shape) > largest.ilog2() as usize) {
             return false;
         }
         if accumulators(kernel, &grid.body) > 2 * u64::from(self.largest()) {

@@ -28,9 +28,13 @@ pub struct Target {
     pub f16: bool,
     /// Whether one instruction sums the products of four pairs of bytes.
     pub packed_dots: bool,
+    /// Whether four warps multiply together, by wgmma.
+    pub warpgroups: bool,
+    /// Whether there is a tensor memory accelerator, which copies boxes between tensors and shared memory.
+    pub accelerator: bool,
     /// The bytes of shared memory that a workgroup may have.
     pub shared: u32,
-    /// The buffers in the ring of a stream. With one, a stream is a plain copy.
+    /// The most buffers in the ring of a stream. With one, a stream is a plain copy.
     pub stages: u32,
 }
 
@@ -49,11 +53,13 @@ impl Target {
             Arch::Sm75 => (Language::Ptx(75), 64, 1),
             // Capabilities 8.6, 8.9 and 12.0 run this rung too, and have less than 8.0 has.
             Arch::Sm80 => (Language::Ptx(80), 99, 3),
+            Arch::Sm90a => (Language::Ptx(90), 227, 4),
             _ => return None,
         };
         let (warps, subgroups) = (language != Language::Wgsl, arch == Arch::WgslSubgroups);
         let (f16, packed_dots) = (warps || subgroups, warps || subgroups);
-        Some(Target { arch, language, warps, subgroups, f16, packed_dots, shared: shared * 1024, stages })
+        let (warpgroups, accelerator, shared) = (arch == Arch::Sm90a, arch == Arch::Sm90a, shared * 1024);
+        Some(Target { arch, language, warps, subgroups, f16, packed_dots, warpgroups, accelerator, shared, stages })
     }
 
     pub fn is_wgsl(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use tilekiln_generator::{Options, Random, Run, generate, generate_byte_dot};
+use tilekiln_generator::{Options, Random, Run, generate, generate_byte_dot, generate_products};
 use tilekiln_ir::{Kernel, check_rules};
 
 /// A kernel with its launches. Its text is the kernel's, after a line `// run SEED A=5 B=7` for each launch.
@@ -25,10 +25,13 @@ impl Case {
     /// The first of the seeds whose kernels are dots of bytes.
     pub const BYTE_DOTS: u64 = 2_000_000_000;
 
+    /// The first of the seeds whose kernels are loops of large dots.
+    pub const PRODUCTS: u64 = 3_000_000_000;
+
     /// The random case for a seed. Below [`Case::BYTE_DOTS`], those of even seeds are portable.
     pub fn generate(seed: u64) -> Case {
         if seed >= Case::BYTE_DOTS {
-            let (kernel, runs) = generate_byte_dot(seed);
+            let (kernel, runs) = if seed >= Case::PRODUCTS { generate_products(seed) } else { generate_byte_dot(seed) };
             return Case { kernel, runs, portable: false, tolerance: 0.0 };
         }
         let volume = Random::named(seed, "volume").pick(&[200, 1000, 1000, 4000, 4000, 4000, 16_000, 60_000]);

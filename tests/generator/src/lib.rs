@@ -13,6 +13,7 @@ mod inputs;
 mod memory;
 mod pipeline;
 mod pointwise;
+mod products;
 mod random;
 mod writer;
 
@@ -34,7 +35,15 @@ pub const PIPELINES: u64 = 1_000_000_000;
 
 /// A kernel for a seed that is one dot of bytes, with launches. The other kernels seldom reach the code for those.
 pub fn generate_byte_dot(seed: u64) -> (Kernel, Vec<Run>) {
-    let (text, runs) = bytes::kernel(seed);
+    parsed(bytes::kernel(seed))
+}
+
+/// The same for loops of dots that are large enough for a GPU's warpgroups, and for its tensor memory accelerator.
+pub fn generate_products(seed: u64) -> (Kernel, Vec<Run>) {
+    parsed(products::kernel(seed))
+}
+
+fn parsed((text, runs): (String, Vec<Run>)) -> (Kernel, Vec<Run>) {
     let kernel = Kernel::parse(&text).and_then(|kernel| check_rules(&kernel).map(|()| kernel));
     (kernel.unwrap_or_else(|fault| panic!("{fault}\n{text}")), runs)
 }

@@ -8,7 +8,7 @@ use crate::Outcome;
 
 /// The interpreter, each GPU rung, and each CPU rung that this processor has.
 pub fn names() -> Vec<&'static str> {
-    let mut names = vec!["reference:whole", "wgpu:core", "wgpu:subgroups", "cuda:sm_75", "cuda:sm_80"];
+    let mut names = vec!["reference:whole", "wgpu:core", "wgpu:subgroups", "cuda:sm_75", "cuda:sm_80", "cuda:sm_90a"];
     if cfg!(target_arch = "x86_64") {
         let wide = ["cpu:x86-64-v3", "cpu:x86-64-v4"];
         let absent = |name| Device::by_name(name).is_err_and(|error| error.kind() == ErrorKind::Unavailable);

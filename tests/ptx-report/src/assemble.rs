@@ -41,7 +41,16 @@ pub fn assemble(source: &str, target: &str, sass: bool) -> Result<Assembly, Stri
         let number = report.split_once(unit).and_then(|(head, _)| head.split_whitespace().last()?.parse::<u32>().ok());
         number.ok_or_else(|| format!("ptxas' report has no `{unit}`: {report}"))
     };
-    let is_report = |line: &&str| line.starts_with("ptxas info") || line.contains("bytes stack frame");
+    // A serialised wgmma and an ignored setmaxnreg are mere `info` too, so only the report's own lines are let pass.
+    let own = [
+        "bytes gmem",
+        "Compiling entry function",
+        "Function properties",
+        "bytes stack frame",
+        ": Used ",
+        "Compile time",
+    ];
+    let is_report = |line: &&str| own.iter().any(|own| line.contains(own));
     let code = |line: &str| match line.trim().split_once("*/") {
         Some((_, instruction)) => Some(instruction.trim().to_owned()),
         None => line.starts_with(".L").then(|| line.trim().to_owned()),

@@ -1,6 +1,6 @@
 //! The host's side of a launch with dense arguments.
 
-use tilekiln_bundle::{Artifact, Guard, Word};
+use tilekiln_bundle::{Artifact, GpuGrid, Guard, TensorMap, Word};
 use tilekiln_ir::interpreter::Sample;
 use tilekiln_ir::{Size, TensorId};
 
@@ -38,6 +38,7 @@ impl Host<'_> {
                 let rows: usize = shape.iter().rev().skip(1).product();
                 rows <= 1 || (total / rows).is_multiple_of(*bytes as usize)
             }
+            Guard::Mappable(tensor) => !self.shape(*tensor).contains(&0),
             Guard::Near(_) | Guard::Feature(_) => true,
         })
     }
@@ -64,10 +65,36 @@ impl Host<'_> {
         }
     }
 
-    /// Folds workgroups into three dimensions, with some to spare, as the runtime may.
-    pub fn fold(&self, groups: &Size) -> Option<[u32; 3]> {
-        let groups = u32::try_from(self.size(groups)).ok().filter(|&groups| groups > 0)?;
-        Some(if groups < 5 { [groups, 1, 1] } else { [2, groups.div_ceil(4), 2] })
+    /// A tensor map, for a tensor at `address`.
+    pub fn encode(&self, map: &TensorMap, address: u64) -> [u8; TensorMap::BYTES] {
+        let (shape, bytes) = (self.shape(map.tensor), self.element_bytes(map.tensor));
+        let strides = TensorMap::strides(&shape, |dimension| (self.stride(map.tensor, dimension as u8) * bytes) as u64);
+        let map = tilekiln_ptx_sim::TensorMap {
+            address,
+            element_bytes: bytes as u32,
+            extents: map.extents.iter().rev().map(|extent| self.size(extent) as u64).collect(),
+            strides: strides[..shape.len() - 1].to_vec(),
+            block: map.block.iter().rev().copied().collect(),
+            swizzle: map.swizzle,
+        };
+        map.encode().unwrap_or_else(|error| panic!("the guards hold, but {error}"))
+    }
+
+    /// Folds workgroups into three dimensions, with some to spare, as the runtime may. A persistent grid gets two.
+    pub fn fold(&self, grid: &GpuGrid) -> Option<[u32; 3]> {
+        Some(match u32::try_from(self.size(&grid.groups)).ok().filter(|&groups| groups > 0)? {
+            groups if grid.words.contains(&Word::Resident) => [groups.min(2), 1, 1],
+            groups @ ..5 => [groups, 1, 1],
+            groups => [2, groups.div_ceil(4), 2],
+        })
+    }
+
+    /// Of a tensor that has elements.
+    fn element_bytes(&self, tensor: TensorId) -> usize {
+        match self.artifact.temps.iter().find(|temp| temp.id == tensor) {
+            Some(temp) => temp.dtype.bytes() as usize,
+            None => self.sample.tensors[tensor.as_u32() as usize].len() / self.shape(tensor).iter().product::<usize>(),
+        }
     }
 
     fn shape(&self, tensor: TensorId) -> Vec<usize> {

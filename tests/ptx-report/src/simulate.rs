@@ -26,12 +26,14 @@ pub fn simulate(host: Host) -> Result<(Outcome, Vec<Profile>), Fault> {
     let mut profiles = Vec::new();
     for grid in grids {
         let module = Module::parse(&grid.source).unwrap_or_else(|error| panic!("{}: {error}", grid.entry));
-        let Some(groups) = host.fold(&grid.groups) else { continue };
+        let Some(groups) = host.fold(grid) else { continue };
         let value = |word: &Word| match word {
-            Word::Address(tensor) => addresses[tensor],
-            _ => host.word(word).unwrap_or(status),
+            Word::Address(tensor) => addresses[tensor].to_le_bytes().to_vec(),
+            Word::TensorMap(map) => host.encode(map, addresses[&map.tensor]).to_vec(),
+            Word::Resident => u64::from(groups[0]).to_le_bytes().to_vec(),
+            _ => host.word(word).unwrap_or(status).to_le_bytes().to_vec(),
         };
-        let words: Vec<[u8; 8]> = grid.words.iter().map(|word| value(word).to_le_bytes()).collect();
+        let words: Vec<Vec<u8>> = grid.words.iter().map(value).collect();
         let launch = Launch { dynamic_shared_bytes: grid.shared as usize, ..Launch::new(groups, [grid.threads, 1, 1]) };
         let kernel = module.kernel(&grid.entry).expect("a module has its entry");
         profiles.push(device.launch(kernel, &launch, &words.iter().map(|word| &word[..]).collect::<Vec<_>>())?);

@@ -5,6 +5,7 @@
 //! kernel example(a: &f32[M, K], b: &f32[K, N], scale: f32, causal = true, c: &mut f32[M, N]) {
 //!   temp h: f16[M, K / 32]
 //!   check K / 32 defined "the shape of `h`"       // or `== SIZE`, or `fits_i32`
+//!   stages 3
 //!   grid m = span(M, tile 64, capacity 64), n = each(N) @"src/kernels.rs":7:5 {
 //!     j = whole(0..16)                            // or `long(..)`; bounds are sizes, or i64 values
 //!     %zero = broadcast 0.0 over m @8:9           // the file is the last one named

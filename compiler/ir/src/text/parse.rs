@@ -95,10 +95,12 @@ impl<'a> Parser<'a> {
                 self.tensor(name, Access::Temp)?;
             } else if self.tokens.eat("check") {
                 self.check()?;
+            } else if self.tokens.eat(Kernel::STAGES) {
+                self.kernel.stages = Some(self.tokens.count()?);
             } else if self.tokens.eat("grid") {
                 self.grid()?;
             } else {
-                return Err(self.tokens.expected("`temp`, `check`, `grid` or `}`"));
+                return Err(self.tokens.expected("`temp`, `check`, `stages`, `grid` or `}`"));
             }
             self.tokens.end_statement()?;
         }

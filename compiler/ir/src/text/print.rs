@@ -92,6 +92,7 @@ impl<'a> Printer<'a> {
             };
             self.line(format!("check {} {rule} {}", self.size(&check.size), quote(&check.origin)));
         }
+        kernel.stages.iter().for_each(|stages| self.line(format!("stages {stages}")));
         kernel.grids.iter().for_each(|grid| self.grid(grid));
         self.out + "}\n"
     }

@@ -59,6 +59,7 @@ lanes! {
     wgpu_subgroups "wgpu:subgroups"
     sm_75 "cuda:sm_75"
     sm_80 "cuda:sm_80"
+    sm_90a "cuda:sm_90a"
 }
 
 #[test]

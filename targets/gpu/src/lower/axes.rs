@@ -1,17 +1,12 @@
-//! Axes at run time: sizes, spans, positions and live lanes, and the order in which workgroups take a grid's tiles.
+//! Axes at run time: sizes, spans, positions and live lanes.
 
 use tilekiln_bundle::{Guard, Word};
 use tilekiln_ir::algebra::at_most;
-use tilekiln_ir::{self as ir, Axis, AxisKind, BinaryOp, CompareOp, Grid, Range, Size, SizeOp, Value};
-use tilekiln_passes::Role;
+use tilekiln_ir::{self as ir, Axis, AxisKind, BinaryOp, CompareOp, Range, Size, SizeOp, Value};
 
 use super::Lowering;
 use crate::layout::{Bit, Layout, capacity, images, lane_column};
-use crate::simt::{Inst, Op, Reg, Type, Width};
-
-/// How many rows of tiles a dot's workgroups go down before they move to the next column. Those that run together then
-/// share both operands in the L2 cache.
-const BAND: i64 = 8;
+use crate::simt::{Op, Reg, Type, Width};
 
 /// The part of an axis that one tile covers.
 #[derive(Clone, Copy)]
@@ -32,7 +27,7 @@ fn may_be_negative(size: &Size) -> bool {
 }
 
 /// The number of positions in `start..end`.
-fn length(start: &Size, end: &Size) -> Size {
+pub(super) fn length(start: &Size, end: &Size) -> Size {
     // The difference of two constants may overflow where the range is empty.
     if at_most(end, start) {
         return 0.into();
@@ -106,7 +101,7 @@ impl Lowering<'_> {
     }
 
     /// The first position of an axis, and its unsigned length.
-    fn extent(&mut self, axis: Axis) -> (Reg, Reg) {
+    pub(super) fn extent(&mut self, axis: Axis) -> (Reg, Reg) {
         let mut sizes = Vec::new();
         let width = self.position_width(axis, &mut 64, &mut sizes);
         sizes.iter().filter(|_| width == Width::B32).for_each(|size| self.guard_narrow(size));
@@ -228,65 +223,5 @@ impl Lowering<'_> {
             let distance = this.b.u32(distance);
             this.b.compare(CompareOp::Gt, Type::I32, left, distance)
         })
-    }
-
-    /// Finds this workgroup's spans, and returns from a surplus one. Gives the number of workgroups.
-    pub(super) fn enter_grid(&mut self, grid: &Grid) -> Size {
-        let (kernel, roles, width) = (self.kernel, &self.plan.roles, self.offset_width());
-        let count = |axis: Axis| match &kernel.axes[axis].range {
-            Range::Sizes(start, end) => {
-                Size::apply(SizeOp::DivCeil, length(start, end), i64::from(capacity(kernel, axis)).into())
-            }
-            Range::Values(..) => unreachable!("the verifier gives grids ranges of sizes"),
-        };
-        let groups = grid.axes.iter().fold(Size::Const(1), |product, &axis| product * count(axis));
-        let mut number = self.b.constant(width, 0);
-        for dimension in [2, 1, 0] {
-            let [own, all] = [Op::Group(dimension), Op::Groups(dimension)].map(|op| {
-                let narrow = self.b.op(op, Type::U32, &[]);
-                self.b.resize(narrow, false, width)
-            });
-            let outer = self.b.mul(number, all);
-            number = self.b.add(outer, own);
-        }
-        let total = self.exact_size(&groups, width);
-        let surplus = self.b.compare(CompareOp::Ge, width.unsigned(), number, total);
-        self.b.only_if(surplus, vec![Inst::Return]);
-
-        // The axes that vary fastest are those whose neighbouring tiles share memory.
-        let mut order: Vec<Axis> = grid.axes.iter().rev().copied().collect();
-        order.sort_by_key(|axis| match roles.of[axis] {
-            Role::Column => 0,
-            Role::Row => 1,
-            _ if roles.stored_along.contains(axis) || roles.loaded_along.contains(axis) => 2,
-            _ => 3,
-        });
-        let counts: Vec<Reg> = order.iter().map(|&axis| self.size(&count(axis), width)).collect();
-        let mut trips = Vec::new();
-        for (position, &count) in counts.iter().enumerate() {
-            let (rest, trip) = if position + 1 < counts.len() { self.divide(number, count) } else { (number, number) };
-            trips.push(trip);
-            number = rest;
-        }
-        if matches!(order[..], [a, b, ..] if roles.of[&a] == Role::Column && roles.of[&b] == Role::Row) {
-            (trips[0], trips[1]) = self.band(trips[0], trips[1], counts[0], counts[1]);
-        }
-        order.iter().zip(trips).for_each(|(&axis, trip)| self.enter_span(axis, trip, None));
-        groups
-    }
-
-    fn divide(&mut self, number: Reg, divisor: Reg) -> (Reg, Reg) {
-        let quotient = self.b.div(number, divisor);
-        let multiple = self.b.mul(quotient, divisor);
-        (quotient, self.b.sub(number, multiple))
-    }
-
-    /// Permutes the tiles in each band of rows from row-major to column-major order.
-    fn band(&mut self, column: Reg, row: Reg, columns: Reg, rows: Reg) -> (Reg, Reg) {
-        let (top, below_top) = (self.b.with(Op::And, row, -BAND), self.b.with(Op::And, row, BAND - 1));
-        let (left, passed) = (self.b.sub(rows, top), self.b.mul(below_top, columns));
-        let (height, number) = (self.b.with(Op::Min, left, BAND), self.b.add(passed, column));
-        let (column, down) = self.divide(number, height);
-        (column, self.b.add(top, down))
     }
 }

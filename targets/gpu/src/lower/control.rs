@@ -3,23 +3,26 @@
 use std::collections::BTreeSet;
 
 use tilekiln_bundle::Word;
-use tilekiln_ir::{self as ir, Axis, BinaryOp, Block, Carried, ExitKind, Stmt, Value};
+use tilekiln_ir::{Axis, BinaryOp, Block, Carried, ExitKind, Stmt, Value};
 
 use super::{Lowering, Tile};
-use crate::plan::Method;
+use crate::plan::may_leave;
 use crate::simt::{Inst, Type};
-
-/// Whether control may go anywhere but to the next statement.
-fn may_leave(stmt: &Stmt) -> bool {
-    matches!(stmt, Stmt::Assert { .. }) || stmt.blocks().iter().any(|block| block.exit.kind != ExitKind::Yield)
-}
 
 impl Lowering<'_> {
     /// `yields` and `carries` are the variables that take the values of the block's exit.
     pub(super) fn block(&mut self, block: &Block, yields: &[Option<Tile>], carries: &[Option<Tile>]) {
-        for stmt in &block.stmts {
+        let mut channels = Vec::new();
+        for (position, stmt) in block.stmts.iter().enumerate() {
             match stmt {
-                Stmt::Let(value) => self.define(*value),
+                Stmt::Let(value) => {
+                    if let Some(channel) = self.opens(*value) {
+                        self.acquire(channel);
+                        // Products in flight still read their slot, so their loop releases it later.
+                        channels.extend(self.flight.dots.is_empty().then_some(channel));
+                    }
+                    self.define(*value);
+                }
                 Stmt::Store { kind, tensor, index, value, .. } => self.store(*kind, *tensor, index, *value),
                 Stmt::For { axis, carried, body } => self.repeat(*axis, carried, body),
                 Stmt::If { condition, arms, results } => self.branch(*condition, arms, results, carries),
@@ -27,6 +30,8 @@ impl Lowering<'_> {
                     self.assert(*condition, format!("{location}: {message}"))
                 }
             }
+            let channels = channels.iter().filter(|&&channel| self.plan.feeds.channels[channel].last == position);
+            channels.for_each(|&channel| self.release(channel));
         }
         self.assign(if block.exit.kind == ExitKind::Yield { yields } else { carries }, &block.exit.values);
         match block.exit.kind {
@@ -37,6 +42,10 @@ impl Lowering<'_> {
     }
 
     fn define(&mut self, value: Value) {
+        if let Some((_, sums)) = self.flight.dots.iter().find(|(dot, _)| *dot == value) {
+            let buffers = self.multiply(value, &sums.clone(), true);
+            return self.flight.buffers.extend(buffers);
+        }
         match self.deferred.iter().find(|deferred| deferred.term == value || deferred.next == value) {
             Some(deferred) if deferred.term == value => self.add_term(&deferred.clone()),
             Some(_) => {}
@@ -64,44 +73,55 @@ impl Lowering<'_> {
             || carried.iter().zip(&variables).filter_map(|(carried, variables)| Some((carried, variables.as_ref()?)));
         self.deferred.extend(deferred);
         self.assign(&variables, &carried.iter().map(|carried| carried.init).collect::<Vec<_>>());
-        let (full, trips) = self.trips(axis);
-        let (trips, zero) = (self.b.agreed(trips), self.b.like(trips, 0));
         let inside = stmts.iter().flat_map(|stmt| stmt.results()).chain(carried.iter().map(|carried| carried.current));
         let inside: BTreeSet<Value> = inside.collect();
+        // What is in flight is added to in place, so the body neither reads nor sets its variables.
+        let (lasting, mut yields) = (self.lasting(carried, body, &inside), variables.clone());
+        for (own, dot) in lasting {
+            let sums = carried.iter().zip(&mut yields).find_map(|(carried, tile)| tile.take_if(|_| *carried == own));
+            self.flight.dots.extend(sums.map(|sums| (dot, sums)));
+        }
+        let late = inside.iter().find_map(|&value| self.opens(value));
+        let (flying, late) = (self.flight.dots.len(), late.filter(|_| !self.flight.dots.is_empty()));
+        let (full, trips) = self.trips(axis);
+        let (trips, zero) = (self.b.agreed(trips), self.b.like(trips, 0));
+        let yielded = body.exit.values.iter().zip(&yields).filter(|(next, _)| steady && inside.contains(next));
+        self.yielded.extend(yielded.filter_map(|(&next, variables)| Some((next, variables.clone()?))));
         let pipeline = steady.then(|| self.start_streams(axis, body, &inside, trips)).flatten();
-        // Each part is a loop: its first trip, the trip that it stops before, and whether all of its spans are full.
-        let parts = if steady && self.is_worth_peeling(axis, &stmts) {
-            vec![(zero, full, true), (full, trips, false)]
-        } else {
-            vec![(zero, trips, false)]
+        // Each part is a loop: its first trip, the trip that it stops before, and what is settled if it is the plain one.
+        let parts = match steady.then(|| self.peel(axis, &stmts, &inside, full)).flatten() {
+            Some(plain) => vec![(zero, plain.trips, Some(plain.settled)), (plain.trips, trips, None)],
+            None => vec![(zero, trips, None)],
         };
-        for (first, end, full) in parts {
+        for (first, end, settled) in parts {
+            let full = settled.is_some();
+            self.settled = settled.unwrap_or_default();
             self.staged.retain(|value, _| !inside.contains(value));
             let trip = self.b.open_counted(first, end);
             self.depth += 1;
             pipeline.iter().for_each(|pipeline| self.advance_streams(pipeline, trip));
             self.enter_span(axis, trip, None);
             self.spans.entry(axis).and_modify(|span| span.live = span.live.filter(|_| !full));
-            plain().for_each(|(carried, variables)| self.bind(carried.current, variables));
-            self.block(body, &variables, &variables);
+            for (carried, variables) in carried.iter().zip(&yields) {
+                variables.iter().for_each(|variables| self.bind(carried.current, variables));
+            }
+            self.block(body, &yields, &yields);
+            if flying > 0 {
+                self.drain(flying, &[]);
+                let later = self.b.below(zero, trip);
+                late.into_iter().for_each(|channel| self.release_previous(channel, later));
+            }
             self.depth -= 1;
             self.b.close_loop();
+        }
+        if flying > 0 {
+            let (buffers, ran) = (std::mem::take(&mut self.flight).buffers, self.b.below(zero, trips));
+            self.drain(0, &buffers);
+            late.into_iter().for_each(|channel| self.release_last(channel, ran));
         }
         pipeline.iter().for_each(|pipeline| self.finish_streams(pipeline));
         plain().for_each(|(carried, variables)| self.bind(carried.result, variables));
         self.deferred.split_off(outer).iter().for_each(|deferred| self.finish_fold(deferred));
-    }
-
-    /// Whether a ragged last span gets code of its own, so that the others need no masks. That pays where masks would
-    /// keep tensor cores waiting.
-    fn is_worth_peeling(&self, axis: Axis, stmts: &[&Stmt]) -> bool {
-        let values: Vec<Value> = stmts.iter().flat_map(|stmt| stmt.results()).collect();
-        let masks =
-            |value: &Value| matches!(self.kernel.values[*value].op, ir::Op::Mask { axis: own, .. } if own == axis);
-        self.plan.variant.dense
-            && !stmts.iter().any(|stmt| matches!(stmt, Stmt::For { .. }))
-            && values.iter().any(masks)
-            && values.iter().any(|value| matches!(self.plan.methods.get(value), Some(Method::Cores(_))))
     }
 
     fn branch(&mut self, condition: Value, arms: &[Block; 2], results: &[Value], carries: &[Option<Tile>]) {

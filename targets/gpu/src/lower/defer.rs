@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use tilekiln_ir::{Axes, BinaryOp, Block, Carried, Const, Op, Stmt, Value};
 
 use super::{Lowering, Tile};
-use crate::plan::Method;
+use crate::plan::{Method, reads};
 
 /// A carried tile whose next value is itself, combined with a fold.
 #[derive(Clone)]
@@ -67,13 +67,9 @@ impl Lowering<'_> {
     }
 
     /// How often each value is read in a block.
-    fn uses(&self, block: &Block) -> FxHashMap<Value, u32> {
+    pub(super) fn uses(&self, block: &Block) -> FxHashMap<Value, u32> {
         let mut read = block.exit.values.clone();
-        for stmt in block.walk() {
-            read.extend(stmt.operands());
-            read.extend(stmt.blocks().iter().flat_map(|inner| &inner.exit.values));
-            read.extend(stmt.results().into_iter().flat_map(|value| self.kernel.values[value].op.operands()));
-        }
+        read.extend(block.stmts.iter().flat_map(|stmt| reads(self.kernel, stmt)));
         read.extend(self.plan.roles.of.keys().flat_map(|&axis| self.kernel.axes[axis].range.operands()));
         let mut uses = FxHashMap::default();
         read.into_iter().for_each(|value| *uses.entry(value).or_default() += 1);

@@ -2,7 +2,7 @@
 
 use tilekiln_ir::{self as ir, Axes, BinaryOp, DType, Value};
 
-use super::{Lowering, Tile};
+use super::{Lowering, Staged, Tile};
 use crate::layout::{Bit, Layout, leading, renumber};
 use crate::plan::{Fragments, Method};
 use crate::simt::{Inst, Op, Reg, Type, Width};
@@ -22,6 +22,7 @@ impl Lowering<'_> {
             Method::Cores(fragments) => {
                 self.dot_on_cores(sum, if fragments.swapped { [*rhs, *lhs] } else { [*lhs, *rhs] }, fragments)
             }
+            Method::Groups(_) => self.dot_in_groups(value, sum, acc.is_some()),
         }
     }
 
@@ -126,20 +127,8 @@ impl Lowering<'_> {
         let bits = leading(&within[2], &sum.bits);
         let instructions = [&bits[within[2].len()..], steps].concat();
         let factors: [DType; 2] = operands.map(|operand| self.kernel.values[operand].dtype);
-        let packed = (4 / factors[0].bytes()) as usize;
-        // For each side, the words of each instruction.
         let words = [0, 1].map(|side| {
-            let (operand, layout) = (operands[side], &layouts[side]);
-            let own = leading(&[&within[side][..], steps].concat(), &self.register_bits(operand, layout));
-            let zero = self.b.u32(0);
-            let tile = match &staged[side] {
-                Some(staged) => self.read(staged, layout, own.clone(), (zero, 0)),
-                None => self.fetch(operand, layout),
-            };
-            let (words, count) =
-                (self.b.pack(&tile.arranged(&own), factors[0].bytes()), (1 << within[side].len()) / packed);
-            let starts = renumber(&instructions, &own).into_iter().map(|element| element as usize / packed);
-            starts.map(|start| words[start..start + count].to_vec()).collect::<Vec<_>>()
+            self.fragments(operands[side], staged[side].as_ref(), &layouts[side], &within[side], steps, &instructions)
         });
         let (mut regs, count) = (sum.arranged(&bits), 1 << within[2].len());
         let [left, right] = words;
@@ -150,5 +139,27 @@ impl Lowering<'_> {
             self.b.push(Inst::Mma { shape: *shape, factors, to, from: [a, b, before] });
         }
         Tile { bits, regs, ..sum.clone() }.arranged(&sum.bits)
+    }
+
+    /// The words of an operand in registers, for each of the instructions that these bits number. One instruction's
+    /// elements are numbered by `within`.
+    pub(super) fn fragments(
+        &mut self,
+        operand: Value,
+        staged: Option<&Staged>,
+        layout: &Layout,
+        within: &[Bit],
+        steps: &[Bit],
+        instructions: &[Bit],
+    ) -> Vec<Vec<Reg>> {
+        let own = leading(&[within, steps].concat(), &self.register_bits(operand, layout));
+        let (zero, bytes) = (self.b.u32(0), self.kernel.values[operand].dtype.bytes());
+        let tile = match staged {
+            Some(staged) => self.read(staged, layout, own.clone(), (zero, 0)),
+            None => self.fetch(operand, layout),
+        };
+        let (words, packed) = (self.b.pack(&tile.arranged(&own), bytes), (4 / bytes) as usize);
+        let starts = renumber(instructions, &own).into_iter().map(|element| element as usize / packed);
+        starts.map(|start| words[start..start + (1 << within.len()) / packed].to_vec()).collect()
     }
 }

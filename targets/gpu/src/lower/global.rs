@@ -56,6 +56,9 @@ impl Lowering<'_> {
     }
 
     pub(super) fn store(&mut self, kind: StoreKind, tensor: TensorId, index: &[Coord], value: Value) {
+        if let Some((outbox, send)) = self.outbox.zip(self.plan.sends.get(&tensor)) {
+            return self.send(outbox, send, value);
+        }
         let (layout, dtype) = (self.plan.store_layout(tensor, index, value), self.kernel.values[value].dtype);
         let shape = store_shape(self.kernel, index, value);
         let vectors = self.vectors(tensor, index, &shape, &layout, kind == StoreKind::Plain);

@@ -5,10 +5,16 @@ mod axes;
 mod control;
 mod defer;
 mod dot;
+mod feed;
 mod global;
+mod groups;
 mod math;
+mod order;
+mod peel;
+mod producer;
 mod reduce;
 mod scan;
+mod send;
 mod shared;
 mod stream;
 mod subgroup;
@@ -18,14 +24,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use axes::Span;
 use defer::Deferred;
+use feed::Ring;
+use groups::Flight;
 use rustc_hash::FxHashMap;
+use send::Outbox;
 use shared::Staged;
 use tile::Tile;
 use tilekiln_bundle::{Guard, Word};
-use tilekiln_ir::{Axis, Combiner, Coord, Grid, Kernel, Op, Size, Stmt, TensorId, Value};
+use tilekiln_ir::{Axis, Combiner, Coord, Grid, Kernel, Op, Size, TensorId, Value};
 
 use crate::layout::{Bit, Layout, bits_of};
-use crate::plan::{How, Plan};
+use crate::plan::{How, Plan, written};
 use crate::simt::{self, Builder, Program, Reg, Type, Width};
 
 /// What the grids of one artifact add to.
@@ -38,26 +47,32 @@ pub struct Findings {
 /// The program of a grid, and its number of workgroups.
 pub fn lower(plan: &Plan, grid: &Grid, findings: &mut Findings) -> (Program, Size) {
     let mut b = Builder::new(plan.target, 1 << plan.thread_bits);
-    let stores = grid.body.walk().into_iter().filter_map(|stmt| match stmt {
-        Stmt::Store { tensor, .. } => Some(*tensor),
-        _ => None,
-    });
     let mut lowering = Lowering {
         kernel: plan.kernel,
         plan,
         findings,
         thread: b.op(simt::Op::Thread, Type::U32, &[]),
         b,
-        written: stores.collect(),
+        written: written(grid),
         owners: Vec::new(),
         spans: BTreeMap::new(),
         tiles: Default::default(),
         staged: Default::default(),
         deferred: Vec::new(),
+        rings: Vec::new(),
+        flight: Flight::default(),
+        yielded: Default::default(),
+        outbox: None,
+        settled: Vec::new(),
         depth: 0,
     };
-    let groups = lowering.enter_grid(grid);
-    lowering.block(&grid.body, &[], &[]);
+    if !plan.feeds.channels.is_empty() {
+        lowering.split(grid);
+    }
+    lowering.outbox = lowering.open_outbox();
+    lowering.each_tile(grid, |this| this.block(&grid.body, &[], &[]));
+    lowering.outbox.into_iter().for_each(|outbox| lowering.empty_outbox(outbox));
+    let groups = lowering.tile_count(grid);
     (lowering.b.finish(), groups)
 }
 
@@ -78,6 +93,15 @@ struct Lowering<'a> {
     staged: FxHashMap<Value, Staged>,
     /// The deferred folds of the open loops.
     deferred: Vec<Deferred>,
+    /// The ring of each of the plan's channels.
+    rings: Vec<Ring>,
+    /// What the innermost loop leaves in flight.
+    flight: Flight,
+    /// For a value that a loop computes and yields, the variables that carry it.
+    yielded: FxHashMap<Value, Tile>,
+    outbox: Option<Outbox>,
+    /// The comparisons that have one answer in this part of the innermost loop.
+    settled: Vec<(Value, bool)>,
     /// How deep the current block of the tile IR is nested.
     depth: usize,
 }
@@ -179,6 +203,9 @@ impl Lowering<'_> {
             }
             Op::Dot { .. } => self.dot(value, layout, bits),
             Op::Gather { value, axis, index } => self.gather(*value, *axis, *index, layout, bits),
+            Op::Compare(..) if let Some(&(_, answer)) = self.settled.iter().find(|(own, _)| *own == value) => {
+                vec![self.b.bool(answer); 1 << bits.len()]
+            }
             Op::Compare(op, a, b) if let (Some(a), Some(b)) = (self.counted_axis(*a), self.counted_axis(*b)) => {
                 self.compare_indices(*op, [a, b], layout, bits)
             }

@@ -3,10 +3,14 @@
 use tilekiln_ir::{Axis, DType, Value};
 
 use super::{Lowering, Tile};
+use crate::atoms::Atoms;
 use crate::layout::{Bit, LANE_BITS, Layout, bits_of, images, leading};
 use crate::plan::How;
-use crate::simt::{Buffer, Inst, Op, Place, Reg, Space, Width};
+use crate::simt::{Async, Buffer, Inst, Op, Place, Reg, Space, Width};
 use crate::swizzle::{Party, Swizzle, Way};
+
+/// The most bytes of a tile that change their layout at a time.
+const LARGEST_PIECE: u32 = 32 << 10;
 
 /// A tile in shared memory.
 #[derive(Clone)]
@@ -41,15 +45,17 @@ impl Lowering<'_> {
             tile.regs.iter_mut().for_each(|reg| *reg = self.b.cast(*reg, tile.dtype, wide));
             tile.dtype = wide;
         }
-        let staged = self.write(&tile, word, self.readers(value));
+        let staged = match self.plan.atoms.get(&value) {
+            Some(atoms) => {
+                let buffer = self.b.buffer(atoms.size(), Atoms::ALIGNMENT);
+                let staged = self.put(&tile, word, atoms.swizzle(), buffer);
+                self.b.start(Async::Fence);
+                staged
+            }
+            None => self.write(&tile, word, self.plan.readers(value)),
+        };
         self.staged.insert(value, staged.clone());
         staged
-    }
-
-    /// Those who read a value from shared memory.
-    pub(super) fn readers(&self, value: Value) -> Vec<Party> {
-        let needs = self.plan.needs[&value].iter().filter(|need| !matches!(need.how, How::Direct | How::Lookup));
-        needs.map(|need| self.reader(&need.layout, self.register_bits(value, &need.layout))).collect()
     }
 
     fn reader(&self, layout: &Layout, registers: Vec<Bit>) -> Party {
@@ -60,12 +66,18 @@ impl Lowering<'_> {
     pub(super) fn write(&mut self, tile: &Tile, word: Vec<Bit>, mut parties: Vec<Party>) -> Staged {
         let bytes = self.b.target.shared_bytes(tile.dtype);
         let [all, held] = [tile.all_bits(), tile.bits.clone()].map(|bits| leading(&word, &bits).split_off(word.len()));
-        parties.insert(0, Party { layout: tile.layout.clone(), registers: held.clone(), matrices: false });
+        parties.insert(0, Party { layout: tile.layout.clone(), registers: held, matrices: false });
         let swizzle = Swizzle::new(&all, bytes, &parties, None);
+        let buffer = self.b.buffer(swizzle.size(), Swizzle::ALIGNMENT);
+        self.put(tile, word, swizzle, buffer)
+    }
+
+    fn put(&mut self, tile: &Tile, word: Vec<Bit>, swizzle: Swizzle, buffer: Buffer) -> Staged {
+        let (bytes, held) = (swizzle.bytes, leading(&word, &tile.bits).split_off(word.len()));
         let covered = swizzle.minor.iter().take_while(|bit| held.contains(bit)).count();
         let (bits, packed) = (leading(&swizzle.minor[..covered], &held), word.len());
         let regs = tile.arranged(&leading(&word, &bits));
-        let (buffer, start) = (self.b.buffer(swizzle.size()), self.b.u32(0));
+        let start = self.b.u32(0);
         let staged = Staged { dtype: tile.dtype, swizzle, word, buffer, start };
         let (places, when) =
             (self.shared_places(&staged, &tile.layout, &bits[covered..], (start, 0)), self.owns(&tile.layout));
@@ -115,17 +127,29 @@ impl Lowering<'_> {
                 regs.extend(self.b.unpack(&words, dtype, bytes >> word.len(), 1 << (word.len() + first.len())));
             }
         } else {
-            // Each lane gives the address of one row of one of up to four matrices.
-            let (matrices, rest) = bits[first.len()..].split_at((bits.len() - first.len()).min(2));
-            let lanes = rows.into_iter().chain([0, 1].map(|at| matrices.get(at).copied()));
-            let addressing = Layout(lanes.chain(layout.0[LANE_BITS..].iter().copied()).collect());
-            for place in self.shared_places(staged, &addressing, rest, shift) {
-                let to: Vec<Reg> = (0..1 << matrices.len()).map(|_| self.b.result(Width::B32)).collect();
+            let matrices = &bits[first.len()..];
+            for place in self.matrix_places(staged, layout, &rows, matrices, shift) {
+                let to: Vec<Reg> = (0..1 << matrices.len().min(2)).map(|_| self.b.result(Width::B32)).collect();
                 self.b.push(Inst::LoadMatrix { to: to.clone(), place, transposed: way != Way::Matrix });
                 regs.extend(self.b.unpack(&to, dtype, *bytes, (to.len() << first.len()) as u32));
             }
         }
         Tile { dtype, layout: layout.clone(), bits: leading(word, &bits), regs }
+    }
+
+    /// The places of the instructions that move the 8 x 8 matrices which `bits` number, up to four at a time. Each lane
+    /// gives the address of one of the `rows` of one matrix.
+    pub(super) fn matrix_places(
+        &mut self,
+        staged: &Staged,
+        layout: &Layout,
+        rows: &[Option<Bit>],
+        bits: &[Bit],
+        shift: Shift,
+    ) -> Vec<Place> {
+        let (matrices, rest) = bits.split_at(bits.len().min(2));
+        let addressing = Layout([rows, &[0, 1].map(|at| matrices.get(at).copied()), &layout.0[LANE_BITS..]].concat());
+        self.shared_places(staged, &addressing, rest, shift)
     }
 
     /// The same elements in another layout.
@@ -141,7 +165,8 @@ impl Lowering<'_> {
     /// Takes a tile to `layout` by a trip through shared memory. A large one goes in pieces, along bits that neither
     /// layout moves.
     pub(super) fn in_pieces(&mut self, tile: &Tile, layout: &Layout, trip: &dyn Fn(&mut Self, &Tile) -> Tile) -> Tile {
-        let large = self.b.target.shared_bytes(tile.dtype) << tile.all_bits().len() > self.b.target.shared / 3;
+        let most = (self.b.target.shared / 3).min(LARGEST_PIECE);
+        let large = self.b.target.shared_bytes(tile.dtype) << tile.all_bits().len() > most;
         let unmoved = tile.bits.iter().copied().filter(|&bit| layout.position(bit).is_none());
         let Some(bit) = unmoved.max_by_key(|bit| bit.place).filter(|_| large) else { return trip(self, tile) };
         let [mut low, high] = tile.halves(bit).map(|half| self.in_pieces(&half, layout, trip));

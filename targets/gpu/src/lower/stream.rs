@@ -9,9 +9,10 @@ use std::collections::BTreeSet;
 use tilekiln_ir::{self as ir, Axis, Block, Stmt, Value};
 
 use super::{Lowering, Staged, Tile};
+use crate::atoms::Atoms;
 use crate::layout::{Bit, bit_count, bits_of, leading};
 use crate::plan::{How, Need};
-use crate::simt::{Inst, Op, Reg, Width};
+use crate::simt::{Async, Inst, Op, Reg, Width};
 use crate::swizzle::{Party, Swizzle};
 
 /// The most registers that a thread gives to loads in transit. More would be spilled.
@@ -60,13 +61,15 @@ impl Lowering<'_> {
             body.stmts.iter().filter(|stmt| matches!(stmt, Stmt::Let(_))).flat_map(Stmt::results).collect();
         let (mut streams, mut coordinates) = (Vec::new(), BTreeSet::new());
         for &value in &lets {
-            let Some(vector) = self.stream_vector(value) else { continue };
+            let Some(vector) = self.stream_vector(value).filter(|_| self.plan.feeds.channel(value).is_none()) else {
+                continue;
+            };
             let Some(needed) = self.foreseeable(value, inside) else { continue };
             coordinates.extend(needed);
             streams.push((value, vector));
         }
         let stage: u32 = streams.iter().map(|(value, _)| self.bytes(*value)).sum();
-        let room = self.b.target.shared.saturating_sub(self.resident(inside));
+        let room = self.b.target.shared.saturating_sub(self.resident(inside) + self.b.pinned_bytes());
         // Narrower copies would leave shared memory in an order that is slow to read.
         let wide = streams.iter().all(|(value, vector)| self.kernel.values[*value].dtype.bytes() << vector.len() >= 8);
         let stages = room.checked_div(stage)?.min(if wide { self.b.target.stages } else { 1 });
@@ -87,10 +90,14 @@ impl Lowering<'_> {
     fn rings(&mut self, streams: Vec<(Value, Vec<Bit>)>, stages: u32) -> Transit {
         let rings = streams.into_iter().map(|(value, vector)| {
             let (data, layout, mut parties) =
-                (&self.kernel.values[value], &self.plan.sources[&value][0], self.readers(value));
+                (&self.kernel.values[value], &self.plan.sources[&value][0], self.plan.readers(value));
             parties.insert(0, Party { layout: layout.clone(), registers: vector.clone(), matrices: false });
-            let swizzle = Swizzle::new(&bits_of(self.kernel, &data.axes), data.dtype.bytes(), &parties, Some(vector));
-            let (buffer, start) = (self.b.buffer(swizzle.size() * stages), self.b.u32(0));
+            let (bits, bytes) = (bits_of(self.kernel, &data.axes), data.dtype.bytes());
+            let (swizzle, alignment) = match self.plan.atoms.get(&value) {
+                Some(atoms) => (atoms.swizzle(), Atoms::ALIGNMENT),
+                None => (Swizzle::new(&bits, bytes, &parties, Some(vector)), Swizzle::ALIGNMENT),
+            };
+            let (buffer, start) = (self.b.buffer(swizzle.size() * stages, alignment), self.b.u32(0));
             (value, Staged { dtype: data.dtype, swizzle, word: Vec::new(), buffer, start })
         });
         let rings = rings.collect();
@@ -127,6 +134,9 @@ impl Lowering<'_> {
         match &pipeline.transit {
             Transit::Rings { stages, rings, slots } => {
                 self.wait(rings, stages - 2);
+                if rings.iter().any(|(value, _)| self.plan.atoms.contains_key(value)) {
+                    self.b.start(Async::Fence);
+                }
                 let [read, fill] = slots.map(|slot| self.b.get(slot));
                 let ahead = self.b.with(Op::Add, trip, (stages - 1).into());
                 self.issue(pipeline, ahead, fill);

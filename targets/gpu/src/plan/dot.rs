@@ -2,7 +2,7 @@
 
 use tilekiln_ir::{Axes, DType, Kernel, Op, Value};
 
-use super::{How, Plan};
+use super::{Groups, How, Plan};
 use crate::layout::{Bit, LANE_BITS, Layout, bit_count, leading};
 use crate::target::{MmaShape, VECTOR};
 use tilekiln_passes::Role;
@@ -39,8 +39,10 @@ pub enum Method {
     /// Each thread accumulates a block of the result, from operands in shared memory. Where that holds only words,
     /// bytes are packed along these two contracted bits.
     Blocks(Option<[Bit; 2]>),
-    /// Tensor cores.
+    /// Tensor cores, a warp at a time.
     Cores(Fragments),
+    /// Tensor cores, a warpgroup at a time.
+    Groups(Groups),
 }
 
 /// The layouts of a dot on tensor cores.
@@ -59,23 +61,24 @@ pub struct Fragments {
 
 impl Method {
     /// How the left and the right operand are read, for a result in `layout`.
-    pub(super) fn reads(&self, layout: &Layout) -> (How, [Layout; 2]) {
-        match self {
-            Method::Direct(layout) => (How::Direct, [layout.clone(), layout.clone()]),
-            Method::Blocks(word) => (word.map_or(How::Blocks, How::Words), [layout.clone(), layout.clone()]),
-            Method::Cores(Fragments { swapped, layouts, .. }) => {
-                (How::Fragments, [*swapped, !swapped].map(|side| layouts[usize::from(side)].clone()))
-            }
-        }
+    pub(super) fn reads(&self, layout: &Layout) -> [(How, Layout); 2] {
+        let (mut reads, swapped) = match self {
+            Method::Direct(layout) => ([(); 2].map(|()| (How::Direct, layout.clone())), false),
+            Method::Blocks(word) => ([(); 2].map(|()| (word.map_or(How::Blocks, How::Words), layout.clone())), false),
+            Method::Cores(cores) => (cores.layouts.clone().map(|layout| (How::Fragments, layout)), cores.swapped),
+            Method::Groups(groups) => (groups.reads(layout), groups.swapped),
+        };
+        reads.rotate_left(swapped.into());
+        reads
     }
 }
 
 /// The bits of a dot.
-struct Bits {
-    rows: Vec<Bit>,
-    columns: Vec<Bit>,
-    batch: Vec<Bit>,
-    depth: Vec<Bit>,
+pub(super) struct Bits {
+    pub rows: Vec<Bit>,
+    pub columns: Vec<Bit>,
+    pub batch: Vec<Bit>,
+    pub depth: Vec<Bit>,
 }
 
 impl Plan<'_> {
@@ -109,11 +112,16 @@ impl Plan<'_> {
             let quad: Vec<Bit> = home.0[..2].iter().flatten().copied().filter(|bit| bits.depth.contains(bit)).collect();
             bits.depth = leading(&quad, &bits.depth);
         }
+        let chained = role(columns) == Some(Role::Contracted);
+        if let Some((groups, layout)) = self.groups(&dot, &bits, swapped, chained) {
+            self.methods.insert(value, Method::Groups(groups));
+            return Some(layout);
+        }
         let fills = |shape: &MmaShape| {
             1 << bits.rows.len() >= shape.rows && bits.columns.len() >= 3 && 1 << bits.depth.len() >= shape.depth
         };
         let (method, layout) = match self.target.mma(dot.dtype, dot.tf32).filter(fills) {
-            Some(shape) => self.fragments(&bits, shape, dot.dtype, swapped, role(columns) == Some(Role::Contracted)),
+            Some(shape) => self.fragments(&bits, shape, dot.dtype, swapped, chained),
             None => {
                 let packs = !self.target.warps && self.target.packs(dot.dtype);
                 (Method::Blocks(bits.depth.first_chunk().copied().filter(|_| packs)), self.blocks(&bits))

@@ -7,16 +7,24 @@
 
 mod coalesce;
 mod dot;
+mod feeds;
+mod groups;
 mod survey;
+mod window;
 
 use coalesce::Coalescing;
 pub use dot::{Factors, Fragments, Method};
+pub use feeds::{Feeds, Send};
+pub use groups::{GROUP_BITS, Groups, Rows};
 use rustc_hash::FxHashMap;
-pub use survey::{accesses, accumulators, shapes, store_shape, values};
+pub use survey::{accesses, accumulators, may_leave, reads, shapes, store_shape, values, written};
 use tilekiln_ir::{Axis, AxisKind, Block, Carried, Coord, ExitKind, Grid, Kernel, Op, Stmt, TensorId, Value};
 use tilekiln_passes::Roles;
+pub use window::{FARTHEST, Window};
 
-use crate::layout::{Bit, Layout, bit_count};
+use crate::atoms::Atoms;
+use crate::layout::{Bit, Layout, bit_count, bits_of};
+use crate::swizzle::Party;
 use crate::target::Target;
 use crate::variant::{Run, Variant};
 
@@ -27,6 +35,8 @@ pub enum How {
     Direct,
     /// As tensor-core fragments: from registers if it is there already, else from shared memory.
     Fragments,
+    /// By wgmma, from atoms in shared memory.
+    Described,
     /// From shared memory, a block at a time.
     Blocks,
     /// The same, and best with the four bytes that these bits number in one word.
@@ -58,6 +68,10 @@ pub struct Plan<'a> {
     pub needs: FxHashMap<Value, Vec<Need>>,
     /// The layouts in which each value is computed. Any other is made from the first.
     pub sources: FxHashMap<Value, Vec<Layout>>,
+    /// How the values that wgmma reads lie in shared memory.
+    pub atoms: FxHashMap<Value, Atoms>,
+    pub feeds: Feeds,
+    pub sends: FxHashMap<TensorId, Send>,
     /// For a value that comes from loads, the axis along which they are contiguous.
     leans: FxHashMap<Value, Axis>,
 }
@@ -86,16 +100,22 @@ impl<'a> Plan<'a> {
             methods: Default::default(),
             needs: Default::default(),
             sources: Default::default(),
+            atoms: Default::default(),
+            feeds: Default::default(),
+            sends: Default::default(),
             leans: Default::default(),
         };
         // The first sweep learns what each loop yields, and the second makes that the home of what it carries.
         plan.forward(&grid.body, false);
+        plan.atoms.clear();
         plan.forward(&grid.body, true);
+        plan.find_sends(grid);
         let axes: Vec<Axis> = plan.roles.of.keys().copied().collect();
         for bound in axes.into_iter().flat_map(|axis| kernel.axes[axis].range.operands()) {
             plan.need(bound, &plan.scalar(), How::Direct, 0);
         }
         plan.backward(&grid.body, &[], &[], 0);
+        plan.find_feeds(grid);
         plan
     }
 
@@ -105,6 +125,7 @@ impl<'a> Plan<'a> {
         let mut sizes: Vec<String> =
             axes.map(|data| format!("{} = {}", data.name.escape_default(), data.capacity.unwrap_or(1))).collect();
         sizes.dedup();
+        sizes.extend((!self.feeds.channels.is_empty()).then(|| format!("{} = {}", Kernel::STAGES, self.target.stages)));
         sizes.join(", ")
     }
 
@@ -132,10 +153,22 @@ impl<'a> Plan<'a> {
         }
     }
 
+    /// Those who read a value from shared memory with instructions of their own.
+    pub fn readers(&self, value: Value) -> Vec<Party> {
+        let needs =
+            self.needs[&value].iter().filter(|need| !matches!(need.how, How::Direct | How::Lookup | How::Described));
+        needs.map(|need| self.party(value, &need.layout)).collect()
+    }
+
+    fn party(&self, value: Value, layout: &Layout) -> Party {
+        let registers = layout.registers(bits_of(self.kernel, &self.kernel.values[value].axes));
+        Party { layout: layout.clone(), registers, matrices: self.target.warps }
+    }
+
     pub fn store_layout(&self, tensor: TensorId, index: &[Coord], value: Value) -> Layout {
         let (shape, run) = (store_shape(self.kernel, index, value), self.run(tensor, index));
         let home = self.homes.get(&value).filter(|_| self.kernel.values[value].axes == shape);
-        match home.filter(|home| self.fills_sectors(home, tensor, run.as_ref())) {
+        match home.filter(|home| self.sends.contains_key(&tensor) || self.fills_sectors(home, tensor, run.as_ref())) {
             Some(home) => home.clone(),
             None => self.coalesced(&shape, run.map(|run| run.axis), None),
         }
@@ -271,9 +304,9 @@ impl<'a> Plan<'a> {
                     operands.iter().for_each(|&operand| self.need(operand, &layout, How::Direct, depth));
                 }
                 Op::Dot { lhs, rhs, acc, .. } => {
-                    let (how, layouts) = self.methods[&value].reads(layout);
-                    self.need(*lhs, &layouts[0], how, depth);
-                    self.need(*rhs, &layouts[1], how, depth);
+                    for (operand, (how, layout)) in [*lhs, *rhs].into_iter().zip(self.methods[&value].reads(layout)) {
+                        self.need(operand, &layout, how, depth);
+                    }
                     acc.iter().for_each(|&acc| self.need(acc, layout, How::Direct, depth));
                 }
                 Op::Gather { value, index, .. } => {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tilekiln_ir::{Axes, Block, Coord, Grid, Kernel, Op, Stmt, TensorId, Value};
+use tilekiln_ir::{Axes, Block, Coord, ExitKind, Grid, Kernel, Op, Stmt, TensorId, Value};
 
 use super::Factors;
 use crate::layout::bit_count;
@@ -26,6 +26,27 @@ pub fn accesses<'a>(kernel: &'a Kernel, grid: &'a Grid) -> Vec<(TensorId, &'a [C
         _ => None,
     };
     grid.body.walk().into_iter().filter_map(access).collect()
+}
+
+/// The tensors that a grid stores to.
+pub fn written(grid: &Grid) -> BTreeSet<TensorId> {
+    let tensor = |stmt: &Stmt| if let Stmt::Store { tensor, .. } = stmt { Some(*tensor) } else { None };
+    grid.body.walk().into_iter().filter_map(tensor).collect()
+}
+
+/// Each read of a value in a statement and in its blocks, other than by an axis' range.
+pub fn reads(kernel: &Kernel, stmt: &Stmt) -> Vec<Value> {
+    let mut read = stmt.operands();
+    read.extend(stmt.results().into_iter().flat_map(|value| kernel.values[value].op.operands()));
+    for block in stmt.blocks() {
+        read.extend(block.stmts.iter().flat_map(|inner| reads(kernel, inner)).chain(block.exit.values.iter().copied()));
+    }
+    read
+}
+
+/// Whether control may go anywhere but to the next statement.
+pub fn may_leave(stmt: &Stmt) -> bool {
+    matches!(stmt, Stmt::Assert { .. }) || stmt.blocks().iter().any(|block| block.exit.kind != ExitKind::Yield)
 }
 
 /// The shapes of a grid's values and stores.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Buffer, Inst, Place, Program, Space};
+use super::{Buffer, Extent, Inst, Place, Program, Space};
 use crate::target::Target;
 
 /// The first and the last statement during which each buffer is live.
@@ -11,6 +11,9 @@ type Lives = BTreeMap<Buffer, (usize, usize)>;
 pub fn allocate(program: &mut Program, target: &Target) {
     let mut lives = Lives::new();
     measure(&program.body, &mut 0, &mut lives);
+    lives.extend(
+        program.buffers.iter().filter(|(_, extent)| extent.pinned).map(|(buffer, _)| (buffer, (0, usize::MAX))),
+    );
     let mut lives: Vec<_> = lives.into_iter().collect();
     lives.sort_by_key(|&(buffer, _)| std::cmp::Reverse(program.buffers[buffer].size));
     // A small buffer gets memory of its own while there is room, since sharing it would cost a barrier. Without warps,
@@ -18,14 +21,14 @@ pub fn allocate(program: &mut Program, target: &Target) {
     for small in [if target.warps { 512 } else { 1024 }, 0] {
         program.shared = 0;
         for (count, &(buffer, (first, last))) in lives.iter().enumerate() {
-            let size = program.buffers[buffer].size;
+            let Extent { size, alignment, .. } = program.buffers[buffer];
             let rivals = lives[..count].iter().filter(|(_, life)| size <= small || (life.0 <= last && first <= life.1));
             let mut taken: Vec<_> = rivals.map(|&(other, _)| program.buffers[other]).collect();
             taken.sort_by_key(|extent| extent.start);
             let mut start = 0;
             for extent in taken {
                 if start + size > extent.start {
-                    start = start.max((extent.start + extent.size).next_multiple_of(size.clamp(16, 128)));
+                    start = start.max((extent.start + extent.size).next_multiple_of(alignment));
                 }
             }
             program.buffers[buffer].start = start;
@@ -46,11 +49,13 @@ fn measure(block: &[Inst], now: &mut usize, lives: &mut Lives) {
             Inst::Load { place, .. }
             | Inst::Store { place, .. }
             | Inst::LoadMatrix { place, .. }
+            | Inst::StoreMatrix { place, .. }
             | Inst::CopyAsync { to: place, .. } => match place {
                 Place { space: Space::Shared(buffer), .. } => std::slice::from_ref(buffer),
                 _ => &[],
             },
             Inst::Wait { rings, .. } => rings,
+            Inst::Use(buffer) => std::slice::from_ref(buffer),
             _ => &[],
         };
         for &buffer in buffers {

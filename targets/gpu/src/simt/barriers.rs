@@ -34,8 +34,10 @@ pub fn insert(program: &mut Program, orders_all: bool) {
 fn access(inst: &Inst) -> Option<Access> {
     match *inst {
         Inst::Load { place: Place { space: Space::Shared(buffer), .. }, .. }
-        | Inst::LoadMatrix { place: Place { space: Space::Shared(buffer), .. }, .. } => Some(Access::Read(buffer)),
-        Inst::Store { place: Place { space: Space::Shared(buffer), .. }, .. } => Some(Access::Write(buffer)),
+        | Inst::LoadMatrix { place: Place { space: Space::Shared(buffer), .. }, .. }
+        | Inst::Use(buffer) => Some(Access::Read(buffer)),
+        Inst::Store { place: Place { space: Space::Shared(buffer), .. }, .. }
+        | Inst::StoreMatrix { place: Place { space: Space::Shared(buffer), .. }, .. } => Some(Access::Write(buffer)),
         Inst::CopyAsync { to: Place { space: Space::Shared(buffer), .. }, .. } => Some(Access::Copy(buffer)),
         Inst::Touch(touch) => Some(Access::Tensor(touch)),
         _ => None,

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use tilekiln_bundle::Word;
 use tilekiln_ir::CompareOp;
 
-use super::{Buffer, Def, Extent, Inst, Op, Operands, Place, Program, Reg, RegData, Type, Width};
+use super::{Async, Buffer, Def, Extent, Inst, Op, Operands, Place, Program, Reg, RegData, Type, Width};
 use crate::target::Target;
 
 /// A program under construction.
@@ -91,8 +91,23 @@ impl Builder {
         self.resize(whole, false, width)
     }
 
-    pub fn buffer(&mut self, size: u32) -> Buffer {
-        self.program.buffers.push(Extent { start: 0, size })
+    /// A buffer. One that is smaller than `alignment` is aligned only to its size.
+    pub fn buffer(&mut self, size: u32, alignment: u32) -> Buffer {
+        let alignment = size.next_power_of_two().max(16).min(alignment);
+        self.program.buffers.push(Extent { start: 0, size, alignment, pinned: false })
+    }
+
+    /// A buffer that shares its memory with no other.
+    pub fn pinned(&mut self, size: u32, alignment: u32) -> Buffer {
+        self.program.buffers.push(Extent { start: 0, size, alignment, pinned: true })
+    }
+
+    pub fn pinned_bytes(&self) -> u32 {
+        self.program.buffers.values().filter(|extent| extent.pinned).map(|extent| extent.size).sum()
+    }
+
+    pub fn add_producers(&mut self, threads: u32, registers: Option<u32>) {
+        (self.program.producers, self.program.registers) = (threads, registers);
     }
 
     pub fn op(&mut self, op: Op, ty: Type, operands: &[Reg]) -> Reg {
@@ -200,6 +215,17 @@ impl Builder {
     pub fn push(&mut self, inst: Inst) {
         let innermost = self.blocks.len() - 1;
         self.blocks[innermost].push(inst);
+    }
+
+    pub fn start(&mut self, inst: Async) {
+        self.push(Inst::Async(inst));
+    }
+
+    /// Whether this is the one lane that stands for its warp.
+    pub fn elect(&mut self) -> Reg {
+        let elected = self.result(Width::Bool);
+        self.start(Async::Elect(elected));
+        elected
     }
 
     /// A register for the next instruction to define.

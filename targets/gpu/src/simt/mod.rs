@@ -1,15 +1,17 @@
 //! The SIMT IR: what one thread does, as structured statements over scalar registers.
 //!
 //! A register is a bool or an untyped word of 32 or 64 bits, and each operation says how it reads its operands. A
-//! register is defined once, but for a variable, which only [`Inst::Copy`] touches. Control flow that holds a barrier,
-//! a shuffle or a matrix instruction is the same for all threads of a workgroup.
+//! register is defined once, but for a variable, which only [`Inst::Copy`] and wgmma touch. Control flow that holds a barrier,
+//! a shuffle or a matrix instruction is the same for all threads of a workgroup, but for its producers, which have none.
 
 mod allocate;
+mod asynchronous;
 mod barriers;
 mod builder;
 mod fold;
 mod prune;
 
+pub use asynchronous::{Async, Product, Products};
 pub use builder::Builder;
 use cranelift_entity::{PrimaryMap, entity_impl};
 use tilekiln_bundle::Word;
@@ -98,6 +100,12 @@ impl Width {
 pub enum Op {
     /// One of the grid's arguments.
     Word(u32),
+    /// The address of an argument that is a tensor map.
+    Map(u32),
+    /// The address of a buffer in shared memory.
+    Shared(Buffer),
+    /// The number of the thread's warp, in a form that ptxas knows to be the same in all lanes.
+    Warp,
     /// The thread's number in its workgroup.
     Thread,
     /// How many threads with neighbouring numbers form a subgroup: a power of two, and 1 if shuffles are of no use.
@@ -278,6 +286,10 @@ pub enum Inst {
         place: Place,
         transposed: bool,
     },
+    StoreMatrix {
+        from: Vec<Reg>,
+        place: Place,
+    },
     Mma {
         shape: MmaShape,
         factors: [DType; 2],
@@ -299,6 +311,9 @@ pub enum Inst {
         pending: u32,
         rings: Vec<Buffer>,
     },
+    Async(Async),
+    /// Announces that an [`Inst::Async`] reads a buffer from here, or until here, and does nothing.
+    Use(Buffer),
     /// Announces accesses to the hazard analysis, and does nothing.
     Touch(Touch),
     /// Orders shared memory, and tensors too if `global`.
@@ -346,13 +361,21 @@ pub fn walk<'a>(block: &'a [Inst], visit: &mut impl FnMut(&'a Inst)) {
 pub struct Extent {
     pub start: u32,
     pub size: u32,
+    /// What it starts at a multiple of.
+    pub alignment: u32,
+    /// Whether it is live throughout, as the accelerator may reach it at any time.
+    pub pinned: bool,
 }
 
 /// One grid.
 #[derive(Debug, Default)]
 pub struct Program {
     pub words: Vec<Word>,
+    /// The threads that compute, and those after them that are there for the producer.
     pub threads: u32,
+    pub producers: u32,
+    /// The registers that each thread must start with, if warpgroups trade them.
+    pub registers: Option<u32>,
     pub regs: PrimaryMap<Reg, RegData>,
     pub buffers: PrimaryMap<Buffer, Extent>,
     /// The bytes of shared memory that the buffers take together.

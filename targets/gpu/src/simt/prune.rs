@@ -52,9 +52,14 @@ fn mark_operands(program: &Program, inst: &Inst, used: &mut [bool]) {
         Inst::Atomic { place, value, when, .. } => mark(&[place.address, *value, *when]),
         Inst::CompareSwap { place, expected, value, .. } => mark(&[place.address, *expected, *value]),
         Inst::LoadMatrix { place, .. } => mark(&[place.address]),
+        Inst::StoreMatrix { from, place } => {
+            mark(from);
+            mark(&[place.address]);
+        }
+        Inst::Async(inst) => mark(&inst.operands()),
         Inst::Mma { from, .. } => from.iter().for_each(|regs| mark(regs)),
         Inst::CopyAsync { to, from, when, active, .. } => mark(&[to.address, from.address, *when, *active]),
-        Inst::Commit | Inst::Wait { .. } | Inst::Touch(_) | Inst::Barrier { .. } => {}
+        Inst::Commit | Inst::Wait { .. } | Inst::Use(_) | Inst::Touch(_) | Inst::Barrier { .. } => {}
         Inst::Loop(_) | Inst::Break | Inst::Continue | Inst::Return => {}
     }
 }

@@ -52,6 +52,7 @@ impl Compiled {
     pub fn new(text: &str) -> Compiled {
         let (kernel, fused) = parse(text);
         let mut lanes = vec![
+            ("sm_90a", tilekiln_gpu::compile(&fused, Arch::Sm90a).unwrap()),
             ("sm_80", tilekiln_gpu::compile(&fused, Arch::Sm80).unwrap()),
             ("sm_75", tilekiln_gpu::compile(&fused, Arch::Sm75).unwrap()),
         ];

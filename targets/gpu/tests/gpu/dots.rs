@@ -6,7 +6,7 @@ use tilekiln_ir::interpreter::Sample;
 use crate::check::{Compiled, check, fixture, parse, sample, wgsl};
 
 /// A matmul with the given types and orders of dimensions.
-fn matmul([a, b, c]: [&str; 3], orders: [&str; 3], tiles: [u32; 3]) -> String {
+pub fn matmul([a, b, c]: [&str; 3], orders: [&str; 3], tiles: [u32; 3]) -> String {
     let ([x, y, z], [m, n, k]) = (orders.map(str::to_uppercase), tiles);
     let ([i, j, o], zero) = (orders, format!("{c}(0)"));
     format!(

@@ -70,7 +70,7 @@ pub fn run(host: Host, interface: &Interface) -> Outcome {
     });
     let (tensors, status): (BTreeMap<_, _>, _) = (tensors.collect(), buffer(&[0; 4], storage));
     for grid in grids {
-        let Some([x, y, z]) = host.fold(&grid.groups) else { continue };
+        let Some([x, y, z]) = host.fold(grid) else { continue };
         let value = |word: &Word| match word {
             Word::Address(tensor) => LEAD as u64 / u64::from(interface.tensors[*tensor].dtype.bytes()),
             _ => host.word(word).unwrap_or(0),

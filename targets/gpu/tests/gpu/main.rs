@@ -11,6 +11,7 @@ mod elements;
 mod five;
 mod folds;
 mod generated;
+mod hopper;
 mod lavapipe;
 mod memory;
 mod subgroups;

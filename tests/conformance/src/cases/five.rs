@@ -17,6 +17,9 @@ cases! {
     matmul_bf16 = |run| SOME_PRODUCTS.into_iter().try_for_each(|sizes| matmul::<bf16>(run, sizes)),
     matmul_f32_views = |run| run.each_view(|run| matmul::<f32>(run, [13, 11, 35]).and(matmul::<f32>(run, [1, 9, 17]))),
     matmul_f16_views = |run| run.each_view(|run| matmul::<f16>(run, [7, 11, 19])),
+    // Aligned rows, so that the fast variants run, with more tiles than the simulated card holds at once.
+    matmul_f16_aligned = |run| matmul::<f16>(run, [520, 8, 16]).and(matmul::<f16>(run, [17, 328, 24])),
+    matmul_f16_aligned_views = |run| run.each_view(|run| matmul::<f16>(run, [24, 16, 8])),
     bias_gelu = |run| ROWS.into_iter().try_for_each(|shape| bias_gelu(run, shape)),
     bias_gelu_views = |run| run.each_view(|run| bias_gelu(run, [19, 37])),
     linear_gelu = |run| SOME_PRODUCTS.into_iter().try_for_each(|sizes| linear_gelu(run, sizes)),

@@ -83,6 +83,7 @@ lanes! {
     random_kernels_on_aarch64 "aarch64" 190..230;
     random_kernels_on_sm_75 "sm_75" 230..245;
     random_kernels_on_sm_80 "sm_80" 245..260;
+    random_kernels_on_sm_90a "sm_90a" 330..345;
     random_kernels_on_wgsl "wgsl" 260..290;
     random_kernels_on_wgsl_as_ptx "wgsl-as-ptx" 290..300;
     random_kernels_on_subgroups "subgroups" 300..320;
@@ -94,6 +95,15 @@ fn random_pipelines_on_every_lane() {
     for (lane, first) in Lane::all().into_iter().zip((tilekiln_generator::PIPELINES..).step_by(4)) {
         let cases = (first..first + 4).map(|seed| (seed.to_string(), Case::generate(seed)));
         check(lane, cases).inspect(|tally| assert!(tally.agreed > tally.refused, "on {lane}: {tally}"));
+    }
+}
+
+#[test]
+fn random_products_on_tensor_cores() {
+    let mut seeds = Case::PRODUCTS..;
+    for (name, count) in [("sm_90a", 24), ("sm_80", 6)] {
+        let cases = seeds.by_ref().take(count).map(|seed| (seed.to_string(), Case::generate(seed)));
+        check(Lane::named(name).unwrap(), cases).inspect(|tally| assert_eq!(tally.refused, 0, "on {name}"));
     }
 }
 

@@ -100,6 +100,9 @@ impl Printer<'_> {
             | Op::MaxNan
             | Op::Neg
             | Op::Abs
+            | Op::Map(_)
+            | Op::Shared(_)
+            | Op::Warp
             | Op::Unordered
             | Op::RoundPair(_) => {
                 unreachable!("{op:?} is rewritten for WGSL")

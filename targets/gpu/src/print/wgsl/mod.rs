@@ -251,7 +251,9 @@ impl<'a> Printer<'a> {
             Inst::Break => "break;".into(),
             Inst::Continue => "continue;".into(),
             Inst::Return => "return;".into(),
-            Inst::LoadMatrix { .. } | Inst::Mma { .. } => unreachable!("WGSL has no warps"),
+            Inst::LoadMatrix { .. } | Inst::StoreMatrix { .. } | Inst::Mma { .. } | Inst::Async(_) | Inst::Use(_) => {
+                unreachable!("WGSL has no warps")
+            }
             Inst::CopyAsync { .. } | Inst::Commit | Inst::Wait { .. } => unreachable!("WGSL has one stage"),
         })
     }

@@ -1,5 +1,8 @@
 //! Prints PTX.
 
+mod asynchronous;
+
+use tilekiln_bundle::{TensorMap, Word};
 use tilekiln_ir::{BinaryOp, CompareOp, DType};
 
 use super::emit;
@@ -17,13 +20,29 @@ pub fn print(program: &Program, entry: &str, capability: u32) -> (String, (u8, u
         matrices: false,
     };
     printer.block(&program.body);
-    let (major, minor) = if capability >= 80 { (7, 0) } else { (6, if printer.matrices { 5 } else { 3 }) };
-    let mut text = format!(".version {major}.{minor}\n.target sm_{capability}\n.address_size 64\n\n");
+    let ((major, minor), only) = match capability {
+        90.. => ((8, 0), "a"),
+        80.. => ((7, 0), ""),
+        _ => ((6, if printer.matrices { 5 } else { 3 }), ""),
+    };
+    let mut text = format!(".version {major}.{minor}\n.target sm_{capability}{only}\n.address_size 64\n\n");
     if program.shared > 0 {
-        emit!(text, ".extern .shared .align 128 .b8 tiles[];\n");
+        let alignment = program.buffers.values().map(|extent| extent.alignment).fold(128, u32::max);
+        emit!(text, ".extern .shared .align {alignment} .b8 tiles[];\n");
     }
-    let params: Vec<String> = (0..program.words.len()).map(|number| format!("\n\t.param .u64 word{number}")).collect();
-    emit!(text, ".visible .entry {entry}({}\n)\n.maxntid {}, 1, 1\n{{", params.join(","), program.threads);
+    let param = |(number, word): (usize, &Word)| match word {
+        Word::TensorMap(_) => format!("\n\t.param .align 64 .b8 word{number}[{}]", TensorMap::BYTES),
+        _ => format!("\n\t.param .u64 word{number}"),
+    };
+    let params: Vec<String> = program.words.iter().enumerate().map(param).collect();
+    emit!(text, ".visible .entry {entry}({}\n)", params.join(","));
+    emit!(text, ".maxntid {}, 1, 1", program.threads + program.producers);
+    if program.producers > 0 {
+        // Otherwise ptxas may spill to make room for a second workgroup.
+        emit!(text, ".minnctapersm 1");
+    }
+    program.registers.iter().for_each(|registers| emit!(text, ".maxnreg {registers}"));
+    emit!(text, "{{");
     let [bools, words, pairs] = printer.counts.map(|count| count + 1);
     emit!(text, "\t.reg .pred %p<{bools}>;\n\t.reg .b16 %h<2>;\n\t.reg .b32 %r<{words}>;\n\t.reg .b64 %rd<{pairs}>;");
     if program.shared > 0 {
@@ -187,6 +206,10 @@ impl Printer<'_> {
                 let turn = if *transposed { ".trans" } else { "" };
                 emit!(self.text, "\tldmatrix.sync.aligned.m8n8.x{count}{turn}.shared.b16 {data}, {address};");
             }
+            Inst::StoreMatrix { from, place } => {
+                let (count, data, (_, address)) = (from.len(), self.vector(from), self.place(place));
+                emit!(self.text, "\tstmatrix.sync.aligned.m8n8.x{count}.shared.b16 {address}, {data};");
+            }
             Inst::Mma { shape, factors, to, from } => {
                 self.matrices = true;
                 let (sum, [left, right]) = (if factors[0].is_int() { "s32" } else { "f32" }, factors.map(element));
@@ -205,7 +228,11 @@ impl Printer<'_> {
             }
             Inst::Commit => emit!(self.text, "\tcp.async.commit_group;"),
             Inst::Wait { pending, .. } => emit!(self.text, "\tcp.async.wait_group {pending};"),
-            Inst::Touch(_) => {}
+            Inst::Async(inst) => self.asynchronous(inst),
+            Inst::Use(_) | Inst::Touch(_) => {}
+            Inst::Barrier { .. } if self.program.producers > 0 => {
+                emit!(self.text, "\tbar.sync 1, {};", self.program.threads)
+            }
             Inst::Barrier { .. } => emit!(self.text, "\tbar.sync 0;"),
             Inst::If(condition, [then, otherwise]) => {
                 let (condition, label) = (self.name(*condition), self.label());
@@ -278,6 +305,14 @@ impl Printer<'_> {
             Op::Low => ("cvt.u32", typed),
             Op::Select => return emit!(self.text, "\tselp.{untyped} {to}, {}, {}, {};", list[1], list[2], list[0]),
             Op::Word(number) => return emit!(self.text, "\tld.param.u64 {to}, [word{number}];"),
+            Op::Map(number) => return emit!(self.text, "\tmov.u64 {to}, word{number};\n\tcvta.param.u64 {to}, {to};"),
+            Op::Shared(buffer) => {
+                return emit!(self.text, "\tadd.u32 {to}, %tiles, {};", self.program.buffers[buffer].start);
+            }
+            Op::Warp => {
+                emit!(self.text, "\tmov.u32 %r0, %tid.x;\n\tshr.u32 %r0, %r0, 5;");
+                return emit!(self.text, "\tshfl.sync.idx.b32 {to}, %r0, 0, 31, -1;");
+            }
             Op::Thread => return emit!(self.text, "\tmov.u32 {to}, %tid.x;"),
             Op::Group(number) => return emit!(self.text, "\tmov.u32 {to}, %ctaid.{};", axis(number)),
             Op::Groups(number) => return emit!(self.text, "\tmov.u32 {to}, %nctaid.{};", axis(number)),

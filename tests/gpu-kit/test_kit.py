@@ -63,11 +63,11 @@ class Kit(unittest.TestCase):
         self.assertTrue(report["simulated"] and text.startswith("SIMULATED") and "meaningless" in report["warning"])
         for outcome in report["stages"]["timing"]:
             self.assert_outcome(outcome, "passed")
-        self.assertEqual(len(report["stages"]["timing"]), 2 + 2 * (7 * 4 + 2 * 3 + 6) + 3)
+        self.assertEqual(len(report["stages"]["timing"]), 2 + 2 * (8 * 4 + 2 * 3 + 7) + (4 * 5 + 2 * 4 + 11) + 3)
         self.assertEqual({figure["verdict"] for figure in report["figures"] if figure["aim"]}, {"simulated"})
         self.assertEqual({outcome["status"] for outcome in report["stages"]["peers"]}, {"not run"})
         self.assert_outcome(outcomes["matmul/f16/24x48x40/pytorch/cublas"], "not run", "No module named 'torch'")
-        self.assertIn("NOT RUN in peers: 14 of pytorch", text)
+        self.assertIn("NOT RUN in peers: 18 of pytorch", text)
 
     def test_a_lost_device_fails_one_case_and_the_rest_run(self):
         arguments = ["--only=conformance", f"--match={LAUNCHES}", f"--match={NO_LAUNCH}"]
@@ -141,6 +141,21 @@ class Aims(unittest.TestCase):
         found = figures([batch.Outcome(item, "passed", "", result) for item, result in results.items()], False)
         judged = [(figure.ratio and round(figure.ratio, 6), figure.verdict) for figure in found if figure.aim]
         self.assertEqual(judged, [(1.5, "missed"), (1.1, "met"), (0.8, "missed"), (0.95, "met"), (None, "no baseline")])
+
+    def test_hopper_is_held_to_both_peers_and_decoding_to_the_fastest_sum(self):
+        times = {
+            "matmul/f16/8x8x8/sm_90a/default": 1.0,
+            "matmul/f16/8x8x8/pytorch/cublas": 0.95,
+            "matmul/f16/8x8x8/triton/a": 0.99,
+            "attention/f16/1x8x128/sm_90a/default": 1.0,
+            "attention/f16/1x8x128/pytorch/eager": 0.5,
+            "attention/f16/1x8x128/pytorch/flash": 1.5,
+            "sum/f32/200/pytorch/eager": 1.0,
+            "decode/f32/1x10x10/sm_90a/default": 1.25,
+        }
+        outcomes = [batch.Outcome(item, "passed", "", {"seconds": seconds}) for item, seconds in times.items()]
+        judged = [f"{figure.baseline} {figure.verdict}" for figure in figures(outcomes, False) if figure.aim]
+        self.assertEqual(judged, ["cublas met", "triton missed", "flash met", "triton no baseline", "read missed"])
 
 
 if __name__ == "__main__":

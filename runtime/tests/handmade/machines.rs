@@ -120,6 +120,19 @@ fn each_machine_gets_its_best_artifact() {
 }
 
 #[test]
+fn sm_90a_is_chosen_on_capability_9_0_alone() {
+    let instance = kernel(vec![ptx(Arch::Sm80, "main", 70, 0), ptx(Arch::Sm90a, "main", 80, 224 << 10)]);
+    assert_eq!(pick(card(90, 80), &instance, 1), "sm_90a/main");
+    for (capability, ptx) in [(80, 90), (89, 90), (100, 90), (120, 90), (90, 78)] {
+        assert_eq!(pick(card(capability, ptx), &instance, 1), "sm_80/main", "{capability} with PTX {ptx}");
+    }
+    assert_eq!(
+        explain(card(100, 90), &instance, 1)[1],
+        "sm_90a/main needs compute capability exactly 9.0, but the card has 10.0"
+    );
+}
+
+#[test]
 fn the_reason_against_each_other_artifact_is_given() {
     assert_eq!(
         explain(card(89, 84), &everywhere(), 1),

@@ -9,7 +9,7 @@ use tilekiln_ir::{Axes, Axis, AxisKind, Grid, Kernel, Op, Stmt, Value};
 use tilekiln_passes::{Role, Roles, Table, Wish, length_bound};
 
 use crate::layout::bit_count;
-use crate::plan::{Factors, accesses, accumulators, shapes, values};
+use crate::plan::{Factors, accesses, accumulators, shapes, suited, values};
 use crate::target::Target;
 use crate::variant::Variant;
 
@@ -301,6 +301,6 @@ impl Table for Sizes {
             }
         }
         let resident = staged.remove(&None).unwrap_or(0);
-        resident + staged.into_values().max().unwrap_or(0) <= self.target.shared >> self.squeeze
+        resident + staged.into_values().max().unwrap_or(0) <= suited(self.target, kernel, grid).shared >> self.squeeze
     }
 }

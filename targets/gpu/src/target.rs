@@ -6,6 +6,9 @@ use tilekiln_ir::DType;
 /// The widest access to memory, in bytes.
 pub const VECTOR: u32 = 16;
 
+/// The KB of shared memory that capabilities 8.6, 8.9 and 12.0 give a workgroup. Two such fit on 9.0.
+const MODEST: u32 = 99;
+
 /// The language that a rung is printed in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
@@ -51,8 +54,7 @@ impl Target {
         let (language, shared, stages) = match arch {
             Arch::WgslCore | Arch::WgslSubgroups => (Language::Wgsl, 16, 1),
             Arch::Sm75 => (Language::Ptx(75), 64, 1),
-            // Capabilities 8.6, 8.9 and 12.0 run this rung too, and have less than 8.0 has.
-            Arch::Sm80 => (Language::Ptx(80), 99, 3),
+            Arch::Sm80 => (Language::Ptx(80), MODEST, 3),
             Arch::Sm90a => (Language::Ptx(90), 227, 4),
             _ => return None,
         };
@@ -60,6 +62,12 @@ impl Target {
         let (f16, packed_dots) = (warps || subgroups, warps || subgroups);
         let (warpgroups, accelerator, shared) = (arch == Arch::Sm90a, arch == Arch::Sm90a, shared * 1024);
         Some(Target { arch, language, warps, subgroups, f16, packed_dots, warpgroups, accelerator, shared, stages })
+    }
+
+    /// What a grid that has no use for tensor cores should take. It gains more from a second workgroup beside it than from
+    /// larger rings or a producer.
+    pub fn without_cores(self) -> Target {
+        Target { warpgroups: false, accelerator: false, shared: self.shared.min(MODEST * 1024), ..self }
     }
 
     pub fn is_wgsl(&self) -> bool {

@@ -1,11 +1,11 @@
 """Turns times into rates, and sets each beside its aim."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kit import machine
 from kit.batch import Outcome
-from kit.workloads import AIM, LAUNCH_AIM, Workload
+from kit.workloads import LAUNCH_AIM, Workload
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Figure:
 
 
 def figures(outcomes: Sequence[Outcome], simulated: bool) -> list[Figure]:
-    """The copy and the launch, then each workload with its fastest first."""
+    """The copy and the launch, then each workload with its fastest first, and a figure for each of its aims."""
     passed = {outcome.item: outcome.result for outcome in outcomes if outcome.status == "passed"}
 
     def verdict(met: bool | None) -> str:
@@ -55,18 +55,20 @@ def figures(outcomes: Sequence[Outcome], simulated: bool) -> list[Figure]:
                 choice = f"{tile} ({result['variant']})" if "variant" in result else tile
                 times.setdefault(Workload.of(item), []).append((seconds, who, choice))
 
+    sums = [workload.work / row[0] for workload, rows in times.items() for row in rows if workload.kernel == "sum"]
     for workload, rows in times.items():
         scale, unit = (1e9, "GB/s") if workload.memory_bound else (1e12, "TFLOP/s")
-        triton = max((workload.work / seconds for seconds, who, _ in rows if who == "triton-sm_80"), default=None)
-        base, baseline = (copy_rate, "copy") if workload.memory_bound else (triton, "triton-sm_80")
+        # A peer's baseline is its fastest choice. PyTorch's choices are baselines of their own.
+        bases = {"copy": copy_rate, "read": max(sums, default=None)}
+        for seconds, who, choice in sorted(rows, reverse=True):
+            bases[choice if who == "pytorch" else who] = workload.work / seconds
         for seconds, who, choice in sorted(rows):
-            rate = workload.work / seconds
-            ratio = rate / base if base else None
-            ours = who in machine.RUNGS
-            aimed = ours if workload.memory_bound else who == "sm_80" and workload.kernel != "linear_gelu"
-            aim, met = (f">= {AIM}", verdict(None if ratio is None else ratio >= AIM)) if aimed else ("", "")
-            name = f"tilekiln {who}" if ours else who
-            found.append(
-                Figure(str(workload), name, choice, seconds * 1e6, rate / scale, unit, ratio, baseline, aim, met)
-            )
+            rate, ours = workload.work / seconds, who in machine.RUNGS
+            plain = Figure(str(workload), f"tilekiln {who}" if ours else who, choice, seconds * 1e6, rate / scale, unit)
+            aims = workload.aims(who) if ours else {}
+            found += [] if aims else [plain]
+            for baseline, aim in aims.items():
+                ratio = rate / base if (base := bases.get(baseline)) else None
+                met = verdict(None if ratio is None else ratio >= aim)
+                found.append(replace(plain, ratio=ratio, baseline=baseline, aim=f">= {aim}", verdict=met))
     return found

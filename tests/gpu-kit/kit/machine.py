@@ -15,7 +15,7 @@ from pathlib import Path
 from kit import batch
 
 ROOT = Path(__file__).resolve().parent.parent
-RUNGS = ("sm_80", "sm_75")
+RUNGS = ("sm_90a", "sm_80", "sm_75")
 
 
 @functools.cache

@@ -19,7 +19,7 @@ def ours(run: machine.Run, limits: Limits) -> list[Outcome]:
     items = ["copy/4096", "launch/2"] if run.simulated else [f"copy/{1 << 30}", "launch/200"]
     for workload in workloads(run.simulated):
         tiles = [tile for kernel, tile in listed.result[workload.dtype] if kernel == workload.kernel]
-        items += [f"{workload}/{rung}/{tile}" for rung in machine.RUNGS for tile in tiles]
+        items += [f"{workload}/{rung}/{tile}" for rung in machine.RUNGS for tile in tiles if _suits(tile, rung)]
     items += [f"llm/{weights}/{'tiny' if run.simulated else '135m'}" for weights in FORMATS]
     items = run.select(items)
     if run.gpu.status != "passed":
@@ -33,13 +33,15 @@ def ours(run: machine.Run, limits: Limits) -> list[Outcome]:
     return [*batch.run(machine.timer(0 if run.simulated else SECONDS), rest, limits), *outcomes.values()]
 
 
+def _suits(tile: str, rung: str) -> bool:
+    """Whether a choice is timed on a rung. Those that name their stages are the ones for sm_90a."""
+    return tile == "default" or ("_s" in tile) == (rung == "sm_90a")
+
+
 def peers(run: machine.Run, limits: Limits) -> list[Outcome]:
     """A peer that fails is no fault of ours, so it counts as not run. Beside the simulator, the peers use the CPU."""
     chosen = workloads(run.simulated)
-    offered = [workload for workload in chosen if workload.kernel != "matvec_q4"]
-    pytorch = run.select(
-        [f"{workload}/pytorch/{'cublas' if workload.kernel == 'matmul' else 'eager'}" for workload in offered]
-    )
+    pytorch = run.select([f"{workload}/pytorch/{choice}" for workload in chosen for choice in workload.pytorch_choices])
     forced, native = (
         run.select([f"{workload}/{who}/{choice}" for workload in chosen for choice in workload.triton_choices])
         for who in ("triton-sm_80", "triton")

@@ -3,14 +3,19 @@
 from dataclasses import dataclass
 from math import prod
 
-AIM = 0.9
 LAUNCH_AIM = 1.2
 
 # Triton's choices: the tile's sizes, then its warps and its stages.
 TRITON_CHOICES = {
-    "half product": ("128x128x64.w4.s3", "128x256x64.w8.s3", "128x128x32.w4.s4", "128x128x64.w8.s4"),
+    "half product": (
+        "128x128x64.w4.s3",
+        "128x256x64.w8.s3",
+        "128x128x32.w4.s4",
+        "128x128x64.w8.s4",
+        "128x256x64.w8.s4",
+    ),
     "single product": ("128x128x16.w8.s3", "128x64x32.w4.s3", "64x64x32.w4.s3"),
-    "attention": ("128x64.w4.s3", "128x64.w8.s3", "64x64.w4.s3", "128x128.w8.s2"),
+    "attention": ("128x64.w4.s3", "128x64.w8.s3", "64x64.w4.s3", "128x128.w8.s2", "128x128.w8.s3"),
     "softmax": ("1.w4.s1", "1.w8.s1", "1.w16.s1"),
     "bias_gelu": ("1x1024.w4.s1", "4x1024.w8.s1"),
 }
@@ -56,6 +61,23 @@ class Workload:
         m, k, n = self.sizes
         return 2 * m * k * n
 
+    def aims(self, rung: str) -> dict[str, float]:
+        """The least speed of ours on a rung, as a share of that of each baseline."""
+        if self.memory_bound:
+            return {"read": 0.85} if self.kernel in ("decode", "matvec_q4") else {"copy": 0.9}
+        if rung == "sm_80" and self.kernel != "linear_gelu":
+            return {"triton-sm_80": 0.9}
+        if rung == "sm_90a" and (self.kernel, self.dtype) == ("matmul", "f16"):
+            return {"cublas": 0.9, "triton": 1.0}
+        if rung == "sm_90a" and self.kernel == "attention" and self.sizes[2] == 128:
+            return {"flash": 1.0, "triton": 1.0}
+        return {}
+
+    @property
+    def pytorch_choices(self) -> tuple[str, ...]:
+        special = {"matmul": ("cublas",), "attention": ("flash", "eager"), "matvec_q4": ()}
+        return special.get(self.kernel, ("eager",))
+
     @property
     def triton_choices(self) -> tuple[str, ...]:
         product = "single product" if self.dtype == "f32" else "half product"
@@ -66,19 +88,21 @@ def workloads(small: bool) -> list[Workload]:
     """The most telling first, since the budget cuts from the end. The memory-bound ones exceed any GPU's cache."""
     table = [
         ("matmul", "f16", (4096, 4096, 4096), (24, 48, 40)),
+        ("attention", "f16", (32, 4096, 128), (1, 19, 128)),
+        ("matmul", "f16", (8192, 8192, 8192), (24, 80, 40)),
+        ("sum", "f32", (1 << 26,), (72,)),
+        ("decode", "f32", (8, 524288, 128), (8, 40, 128)),
+        ("matvec_q4", "f32", (49152, 4096), (9, 64)),
         ("attention", "f16", (32, 4096, 64), (2, 19, 64)),
         ("softmax", "f32", (16384, 4096), (3, 2048)),
         ("bias_gelu", "f32", (16384, 4096), (3, 72)),
-        ("attention", "f16", (32, 4096, 128), (1, 19, 128)),
+        ("linear_gelu", "f16", (4096, 1024, 4096), (24, 16, 40)),
         ("matmul", "bf16", (4096, 4096, 4096), (24, 16, 40)),
         ("matmul", "f32", (4096, 4096, 4096), (24, 16, 40)),
         ("linear_gelu", "f32", (4096, 1024, 4096), (24, 16, 40)),
         ("softmax", "f32", (65536, 1024), (5, 72)),
-        ("decode", "f32", (8, 524288, 128), (8, 40, 128)),
-        ("matvec_q4", "f32", (49152, 4096), (9, 64)),
         ("rms_norm", "f32", (16384, 4096), (3, 72)),
         ("add", "f32", (1 << 26,), (72,)),
-        ("sum", "f32", (1 << 26,), (72,)),
         ("transpose", "f32", (8192, 8192), (5, 72)),
     ]
     return [Workload(kernel, dtype, tiny if small else full) for kernel, dtype, full, tiny in table]

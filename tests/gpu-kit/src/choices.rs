@@ -34,16 +34,25 @@ pub type Choice<T> = (&'static str, &'static str, Launcher<T>);
 /// The choices of one kernel: the compiler's own, then the listed ones, whose names end with their tiles.
 macro_rules! choices {
     ($kernel:ident, [$($tiled:ident),*], |$x:ident, $y:ident| $arguments:tt) => {
+        choices!($kernel = kernels::$kernel, [$($tiled),*], |$x, $y| $arguments)
+    };
+    ($kernel:ident = $default:expr, [$($tiled:ident),*], |$x:ident, $y:ident| $arguments:tt) => {
         vec![
-            (stringify!($kernel), "default", (|$x, $y| kernels::$kernel $arguments) as Launcher<Self>),
+            (stringify!($kernel), "default", (|$x, $y| $default $arguments) as Launcher<Self>),
             $((stringify!($kernel), &stringify!($tiled)[stringify!($kernel).len() + 1..], |$x, $y| $tiled $arguments)),*
         ]
     };
 }
 
 macro_rules! matmuls {
+    ($($more:ident),*) => {
+        choices!(matmul, [matmul_128x128x32, matmul_128x64x32, matmul_64x64x32 $(, $more)*], |x, y| (&x[0], &x[1], y))
+    };
+}
+
+macro_rules! half_matmuls {
     () => {
-        choices!(matmul, [matmul_128x128x32, matmul_128x64x32, matmul_64x64x32], |x, y| (&x[0], &x[1], y))
+        matmuls!(matmul_128x256x64_s3, matmul_256x128x64_s4, matmul_128x128x64_s6, matmul_64x128x64_s4)
     };
 }
 
@@ -95,14 +104,24 @@ impl Timed for f16 {
     }
 
     fn choices() -> Vec<Choice<f16>> {
-        let attentions = choices!(attention, [attention_128x64, attention_64x64, attention_64x32], |x, y| (
-            &x[0],
-            &x[1],
-            &x[2],
-            truth::scale(x[0].shape()[2]),
-            y
-        ));
-        [matmuls!(), attentions].concat()
+        let attentions = choices!(
+            attention,
+            [
+                attention_128x64,
+                attention_64x64,
+                attention_64x32,
+                attention_128x64_s2,
+                attention_128x64_s4,
+                attention_64x64_s2
+            ],
+            |x, y| (&x[0], &x[1], &x[2], truth::scale(x[0].shape()[2]), y)
+        );
+        let linear_gelus = choices!(
+            linear_gelu = linear_gelu_half,
+            [linear_gelu_128x256x64_s3, linear_gelu_256x128x64_s4, linear_gelu_128x128x64_s6, linear_gelu_64x128x64_s4],
+            |x, y| (&x[0], &x[1], &x[2], y)
+        );
+        [half_matmuls!(), attentions, linear_gelus].concat()
     }
 }
 
@@ -114,6 +133,6 @@ impl Timed for bf16 {
     }
 
     fn choices() -> Vec<Choice<bf16>> {
-        matmuls!()
+        half_matmuls!()
     }
 }

@@ -3,6 +3,7 @@
 //! Run it with `tests/run with-gpus cargo run -p tilekiln-ptx-report`. Given a folder, it also writes the PTX and SASS
 //! there.
 
+mod loops;
 mod workloads;
 
 use std::error::Error;
@@ -15,15 +16,12 @@ use tilekiln_ir::interpreter::Sample;
 use tilekiln_ptx_report::{Host, assemble, simulate};
 use workloads::Workload;
 
-/// Triton's f16 matmul with a tile of 128 x 128 x 64 and 256 threads.
-const TRITON: &str = include_str!("../../ptx-sim/corpus/matmul_f16_wide.sm_80.ptx");
-const TRITON_TILE: &str = "m = 128, n = 128, k = 64";
-
 const MOST_SECTORS: f64 = 1.05;
-const MOST_INSTRUCTIONS: f64 = 1.15;
 
 /// What the comparison with Triton needs of a workload.
 struct Measured {
+    workload: &'static str,
+    arch: Arch,
     tile: String,
     threads: u32,
     sass: Vec<String>,
@@ -38,22 +36,12 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
          | Conflicts in loops, all | Sectors / least |\n|{}",
         "---|".repeat(11)
     );
-    for (arch, capability) in [(Arch::Sm80, 80), (Arch::Sm75, 75)] {
+    for (arch, capability) in [(Arch::Sm90a, 90), (Arch::Sm80, 80), (Arch::Sm75, 75)] {
         for workload in workloads::all() {
             rows.push(measure(&workload, arch, capability, folder.as_deref(), &mut misses)?);
         }
     }
-    if (rows[0].tile.as_str(), rows[0].threads) != (TRITON_TILE, 256) {
-        misses.push(format!("the f16 matmul's tile is not Triton's, {TRITON_TILE} with 256 threads"));
-    }
-    let (ours, theirs) = (main_loop(&rows[0].sass)?, main_loop(&assemble(TRITON, "sm_80", true)?.sass)?);
-    let ratio = ours as f64 / theirs as f64;
-    println!(
-        "\nThe f16 matmul's main loop on sm_80 has {ours} SASS instructions, and Triton's {theirs}: {ratio:.2} times."
-    );
-    misses.extend(
-        (ratio > MOST_INSTRUCTIONS).then(|| format!("the main loop is over {MOST_INSTRUCTIONS} times Triton's")),
-    );
+    loops::compare(&rows, &mut misses)?;
     misses.iter().for_each(|miss| println!("MISSED: {miss}"));
     Ok(if misses.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -93,7 +81,7 @@ fn measure(
         loops.first().zip(loops.last()).map_or(0, |(&first, &last)| profile.within(first..=last).bank_conflicts);
     let count = |test: fn(&str) -> bool| assembly.sass.iter().filter(|line| test(line)).count();
     let (mma, global) = (count(is_mma), count(is_global));
-    let wide = count(|line| is_global(line) && line.contains(".128"));
+    let wide = count(|line| is_global(line) && (line.contains(".128") || line.contains("UTMA")));
     println!(
         "| {} | {arch} | {tile} | {} | {} | {} | {}, {} | {mma} | {wide} of {global} | {looped}, {} | {sectors:.3} |",
         workload.name,
@@ -104,7 +92,9 @@ fn measure(
         assembly.stack,
         total.bank_conflicts,
     );
+    let has = |mnemonic: &str| assembly.sass.iter().any(|line| line.contains(mnemonic));
     let aims = [
+        (capability < 90 || !workload.halves || (has("HGMMA") && has("UTMALDG")), "it lacks wgmma or TMA loads"),
         (assembly.complaints.is_empty(), "ptxas complains"),
         (assembly.spills + assembly.stack == 0, "it spills or uses local memory"),
         (mma > 0 || workload.cores.is_none_or(|lowest| capability < lowest), "it does not use tensor cores"),
@@ -113,24 +103,13 @@ fn measure(
         (sectors <= MOST_SECTORS, "it moves too many sectors"),
     ];
     misses.extend(aims.iter().filter(|(met, _)| !met).map(|(_, miss)| format!("{} on {arch}: {miss}", workload.name)));
-    Ok(Measured { tile: tile.into(), threads: grid.threads, sass: assembly.sass })
+    Ok(Measured { workload: workload.name, arch, tile: tile.into(), threads: grid.threads, sass: assembly.sass })
 }
 
 fn is_mma(line: &str) -> bool {
-    line.contains("HMMA") || line.contains("IMMA")
+    line.contains("HMMA") || line.contains("IMMA") || line.contains("GMMA")
 }
 
 fn is_global(line: &str) -> bool {
-    line.contains("LDG.") || line.contains("LDGSTS") || line.contains("STG.")
-}
-
-/// The instructions from a label to the branch back to it, in the shortest such loop that uses tensor cores.
-fn main_loop(sass: &[String]) -> Result<usize, &'static str> {
-    let loops = sass.iter().enumerate().filter_map(|(start, line)| {
-        let target = format!("({})", line.strip_suffix(':')?);
-        let body = &sass[start..];
-        let body = &body[..=body.iter().rposition(|line| line.contains(&target))?];
-        body.iter().any(|line| is_mma(line)).then(|| body.iter().filter(|line| !line.ends_with(':')).count())
-    });
-    loops.min().ok_or("the SASS has no loop that uses tensor cores")
+    ["LDG.", "LDGSTS", "STG."].iter().any(|mnemonic| line.contains(mnemonic))
 }

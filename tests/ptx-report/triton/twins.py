@@ -73,7 +73,10 @@ def attention(q, k, v, o, length, scale, width: tl.constexpr, by_hand: tl.conste
 def write(name: str, kernel: Any, types: list[str], constants: dict[str, Any], stages: int) -> None:
     """Compile a kernel for two warpgroups, and write its PTX without comments."""
     signature = dict(zip(kernel.arg_names, types + ["constexpr"] * len(constants), strict=True))
-    source, options = ASTSource(kernel, signature, constants), {"num_warps": 8, "num_stages": stages, "ptx_version": 88, "enable_fp_fusion": True}
+    source, options = (
+        ASTSource(kernel, signature, constants),
+        {"num_warps": 8, "num_stages": stages, "ptx_version": 88, "enable_fp_fusion": True},
+    )
     ptx = triton.compile(source, target=GPUTarget("cuda", 90, 32), options=options).asm["ptx"]
     lines = (line.split("//")[0].rstrip() for line in ptx.splitlines())
     Path(__file__).with_name(f"{name}.ptx").write_text("".join(f"{line}\n" for line in lines if line))

@@ -17,7 +17,7 @@ pub use dot::{Factors, Fragments, Method};
 pub use feeds::{Feeds, Send};
 pub use groups::{GROUP_BITS, Groups, Rows};
 use rustc_hash::FxHashMap;
-pub use survey::{accesses, accumulators, may_leave, reads, shapes, store_shape, values, written};
+pub use survey::{accesses, accumulators, may_leave, reads, shapes, store_shape, suited, values, written};
 use tilekiln_ir::{Axis, AxisKind, Block, Carried, Coord, ExitKind, Grid, Kernel, Op, Stmt, TensorId, Value};
 use tilekiln_passes::Roles;
 pub use window::{FARTHEST, Window};
@@ -78,6 +78,7 @@ pub struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub fn new(kernel: &'a Kernel, grid: &Grid, target: Target, variant: Variant) -> Plan<'a> {
+        let target = suited(target, kernel, grid);
         let largest = shapes(kernel, grid).iter().map(|shape| bit_count(kernel, shape)).max().unwrap_or(0);
         let coalescing = Coalescing::of(kernel, grid, &target, &variant);
         // A thread takes many elements of a dot's result, for reuse, but only a few of anything else.

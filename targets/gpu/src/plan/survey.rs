@@ -6,6 +6,7 @@ use tilekiln_ir::{Axes, Block, Coord, ExitKind, Grid, Kernel, Op, Stmt, TensorId
 
 use super::Factors;
 use crate::layout::bit_count;
+use crate::target::Target;
 
 /// Every value of a grid, in program order.
 pub fn values(grid: &Grid) -> Vec<Value> {
@@ -57,6 +58,16 @@ pub fn shapes(kernel: &Kernel, grid: &Grid) -> BTreeSet<Axes> {
         _ => None,
     });
     of_values.into_iter().cloned().chain(stores).collect()
+}
+
+/// What a grid should use of a rung.
+pub fn suited(target: Target, kernel: &Kernel, grid: &Grid) -> Target {
+    let mut dots = values(grid).into_iter().filter_map(|value| Factors::of(kernel, value));
+    if dots.any(|dot| !dot.is_direct(kernel) && target.mma(dot.dtype, dot.tf32).is_some()) {
+        target
+    } else {
+        target.without_cores()
+    }
 }
 
 /// The most elements that the results of staged dots have in any one block.

@@ -2,10 +2,12 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import torch
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from kit.workloads import Workload
 
@@ -62,6 +64,12 @@ def prepare(workload: Workload, device: str) -> Prepared:
     else:
         truth = operation(workload, exact)()
     return Prepared(inputs, truth, TOLERANCES[workload.dtype])
+
+
+def backend(choice: str) -> AbstractContextManager[object]:
+    """Holds attention to the flash back end if that is the choice. Otherwise PyTorch picks one."""
+    forced: AbstractContextManager[object] = sdpa_kernel(SDPBackend.FLASH_ATTENTION)
+    return forced if choice == "flash" else nullcontext()
 
 
 def operation(workload: Workload, inputs: Sequence[torch.Tensor]) -> Callable[[], torch.Tensor]:

@@ -56,8 +56,9 @@ def run(item: str, device: str, seconds: float) -> dict[str, Any]:
         from kit.peers import triton_launch
 
         work = triton_launch.operation(workload, prepared, choice, forced=who == "triton-sm_80")
-    error = prepared.check(work())
-    return {**measure(work, device, seconds), "error": error}
+    with pytorch.backend(choice):
+        error = prepared.check(work())
+        return {**measure(work, device, seconds), "error": error}
 
 
 def main() -> int:

@@ -79,17 +79,18 @@ entry_points! {
     }
 
     fn cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks: Out<i32>, function: Handle, threads: i32, shared: usize) {
-        let context = Context::current()?;
-        let state = context.state()?;
-        let function = state.functions.get(&function).ok_or(CUDA_ERROR_INVALID_HANDLE)?;
-        if threads <= 0 {
-            return Err(refuse(CUDA_ERROR_INVALID_VALUE, format!("a block cannot have {threads} threads")));
-        }
-        if threads as u32 > function.kernel.max_threads() || shared > function.most_dynamic_shared {
-            return answer(blocks, 0);
-        }
-        let shared = shared + function.kernel.static_shared_bytes();
-        answer(blocks, resident_blocks(context.card.capability, threads as usize, shared) as i32)
+        answer(blocks, occupancy(function, threads, shared)?)
+    }
+
+    // The flags concern only the caching of global memory.
+    fn cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+        blocks: Out<i32>,
+        function: Handle,
+        threads: i32,
+        shared: usize,
+        flags: u32,
+    ) {
+        if flags > 1 { Err(CUDA_ERROR_INVALID_VALUE) } else { answer(blocks, occupancy(function, threads, shared)?) }
     }
 
     fn cuFuncSetAttribute(function: Handle, attribute: CUfunction_attribute, value: i32) {
@@ -110,6 +111,20 @@ entry_points! {
             _ => Err(CUDA_ERROR_INVALID_VALUE),
         }
     }
+}
+
+fn occupancy(function: Handle, threads: i32, shared: usize) -> Status<i32> {
+    let context = Context::current()?;
+    let state = context.state()?;
+    let function = state.functions.get(&function).ok_or(CUDA_ERROR_INVALID_HANDLE)?;
+    if threads <= 0 {
+        return Err(refuse(CUDA_ERROR_INVALID_VALUE, format!("a block cannot have {threads} threads")));
+    }
+    if threads as u32 > function.kernel.max_threads() || shared > function.most_dynamic_shared {
+        return Ok(0);
+    }
+    let shared = shared + function.kernel.static_shared_bytes();
+    Ok(resident_blocks(context.card.capability, threads as usize, shared) as i32)
 }
 
 /// # Safety

@@ -315,3 +315,71 @@ fn a_graph_keeps_its_own_arguments_and_only_the_order_that_it_was_given() {
         }
     });
 }
+
+#[test]
+fn occupancy_follows_threads_and_shared_memory() {
+    check("CAPABILITY=9.0,7.5", "", || {
+        for (ordinal, want) in [[32, 5, 4, 0], [16, 2, 1, 0]].into_iter().enumerate() {
+            let gpu = Gpu::open(ordinal);
+            let blocks = |(threads, shared)| {
+                gpu.double.occupancy_max_active_blocks_per_multiprocessor(threads, shared, None).unwrap()
+            };
+            assert_eq!([(32, 0), (384, 0), (128, 48 << 10), (128, 49 << 10)].map(blocks), want);
+            assert_eq!(gpu.context.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT), Ok(3));
+        }
+    });
+    check("MULTIPROCESSORS=132", "", || {
+        let attribute = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
+        assert_eq!(Gpu::open(0).context.attribute(attribute), Ok(132));
+    });
+}
+
+#[repr(C, align(64))]
+struct Room([u8; 192]);
+
+/// Encodes a map of three words, in boxes of `block`, at `offset` in `room`.
+fn encode(room: &mut Room, offset: usize, address: u64, block: u32) -> CUresult {
+    type Encode = unsafe extern "C" fn(*mut u8, u32, u32, u64, &u64, &u64, &u32, &u32, u32, u32, u32, u32) -> CUresult;
+    // SAFETY: this is the call's signature, each list has one value, and the room has 128 bytes after the offset.
+    unsafe {
+        let encode = sys::culib().get::<Encode>("cuTensorMapEncodeTiled").unwrap();
+        encode(room.0[offset..].as_mut_ptr(), 2, 1, address, &3, &0, &block, &1, 0, 0, 0, 0)
+    }
+}
+
+#[test]
+fn a_tensor_map_is_encoded_and_passed_by_value() {
+    use cudarc::driver::DevicePtr;
+
+    const STORE: &str = ".version 8.0 .target sm_90a .address_size 64
+        .visible .entry store(.param .u32 value, .param .align 64 .b8 map[128]) {
+        .reg .b32 %r; .reg .b64 %map; .shared .align 128 .b8 room[16];
+        ld.param.u32 %r, [value]; st.shared.v4.u32 [room], {%r, 8, 9, 10}; fence.proxy.async.shared::cta;
+        mov.b64 %map, map; cvta.param.u64 %map, %map;
+        cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%map, {0}], [room];
+        cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;
+        }";
+    check("", "the box's rows have 12 bytes", || {
+        let (gpu, mut room) = (Gpu::open(0), Room([0; 192]));
+        let address = gpu.data.device_ptr(&gpu.stream).0;
+        assert_eq!(
+            [encode(&mut room, 16, address, 4), encode(&mut room, 0, address, 3)],
+            [CUDA_ERROR_INVALID_VALUE; 2]
+        );
+        assert_eq!(encode(&mut room, 0, address, 4), CUDA_SUCCESS);
+        // SAFETY: the text ends with a zero, and each parameter's pointer leads to a value of its size.
+        unsafe {
+            let module = result::module::load_data(CString::new(STORE).unwrap().as_ptr().cast()).unwrap();
+            let (store, mut value) = (result::module::get_function(module, c"store".into()).unwrap(), 7u32);
+            let mut parameters = [(&raw mut value).cast(), (&raw mut room).cast()];
+            result::launch_kernel(store, ONE, ONE, 0, gpu.stream.cu_stream(), &mut parameters).unwrap();
+        }
+        assert_eq!(gpu.stream.clone_dtoh(&gpu.data).unwrap(), [7, 8, 9]);
+    });
+    for (settings, reason) in [("DRIVER=11.8", "need a driver for CUDA 12.0"), ("CAPABILITY=8.9", "capability 9.0")] {
+        check(settings, reason, || {
+            let _context = CudaContext::new(0).unwrap();
+            assert_eq!(encode(&mut Room([0; 192]), 0, 256, 4), CUDA_ERROR_NOT_SUPPORTED);
+        });
+    }
+}

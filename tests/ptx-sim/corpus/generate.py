@@ -12,6 +12,7 @@ Writes one ``.ptx`` file per case and ``manifest.json`` beside this script.
 # mypy: disable-error-code="import-not-found, import-untyped, untyped-decorator"
 
 import json
+import math
 import os
 import re
 import tempfile
@@ -20,10 +21,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import gluon_kernels
 import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, CompiledKernel
+from triton.experimental.gluon import GluonASTSource
 
 Json = dict[str, Any]
 
@@ -201,14 +204,16 @@ class Scalar:
 class Buffer:
     """An array argument: an input if it has a `fill` range, else an output.
 
-    With a `box` it is passed as a TMA descriptor instead of a pointer.
+    With a `box` it is passed as a TMA descriptor instead of a pointer. For a
+    kernel in Gluon it then has a `swizzle` too, in bytes.
     """
 
     name: str
     dtype: str
     shape: tuple[int, ...]
     fill: tuple[float, float] | None = None
-    box: tuple[int, int] | None = None
+    box: tuple[int, ...] | None = None
+    swizzle: int | None = None
 
 
 @dataclass(frozen=True)
@@ -352,6 +357,40 @@ def tma_case() -> Case:
     )
 
 
+def gluon_case(name: str, tile: tuple[int, int, int], swizzle: int, *flags: str) -> Case:
+    """Describe a matmul of two batches in Gluon, whose m, n and k all end in a partial tile."""
+    specialized = name == "specialized"
+    m, n, k = tile[0] + 6, tile[1] + 8, 2 * tile[2] + 8
+    constants = {flag: int(flag in flags) for flag in ("a_transposed", "b_transposed", "a_in_registers")}
+    a_transposed, b_transposed, _ = constants.values()
+    # The inner extent of a tensor map's rows must come to a multiple of 16 bytes.
+    m += 2 * a_transposed
+
+    def operand(name: str, shape: tuple[int, int], box: tuple[int, int], transposed: int) -> Buffer:
+        order = -1 if transposed else 1
+        fill, row = None if name == "c" else (-1, 1), 2 * box[::order][1]
+        return Buffer(name, "f16", (2, *shape[::order]), fill, (1, *box[::order]), min(swizzle, row) if row > 16 else 0)
+
+    return Case(
+        f"matmul_{name}{'_at' * a_transposed}{'_bt' * b_transposed}",
+        90,
+        gluon_kernels.matmul_specialized if specialized else gluon_kernels.matmul_staged,
+        [
+            operand("a", (m, k), (tile[0], tile[2]), a_transposed),
+            operand("b", (k, n), (tile[2], tile[1]), b_transposed),
+            operand("c", (m, n), (tile[0], tile[1]), 0),
+            Scalar("k", k),
+        ],
+        {} if specialized else constants,
+        (2, 2, 1 if specialized else 2),
+        f"c[h, i, j] = sum over t of a[h, {'t, i' if a_transposed else 'i, t'}] * "
+        f"b[h, {'j, t' if b_transposed else 't, j'}], accumulated in f32, then rounded.",
+        atol=2e-4,
+        rtol=1e-3,
+        options={"num_warps": 8, "maxnreg": 168} if specialized else {},
+    )
+
+
 def attention_case(arch: int) -> Case:
     """Describe a two-head causal flash attention."""
     heads, seq, dim = 2, 77, 32
@@ -387,6 +426,11 @@ def cases() -> Iterator[Case]:
         yield matmul_case(arch, "i8", b_transposed=True)
         yield attention_case(arch)
     yield tma_case()
+    yield gluon_case("specialized", (128, 256, 64), 128)
+    yield gluon_case("swizzle128", (64, 16, 128), 128, "a_transposed", "b_transposed")
+    yield gluon_case("swizzle32", (64, 16, 32), 32, "a_transposed", "b_transposed")
+    yield gluon_case("narrow", (64, 8, 32), 64)
+    yield gluon_case("registers", (64, 64, 32), 64, "a_in_registers")
 
 
 def triton_type(arg: Scalar | Buffer) -> str:
@@ -394,6 +438,8 @@ def triton_type(arg: Scalar | Buffer) -> str:
     if isinstance(arg, Scalar):
         return "i32" if isinstance(arg.value, int) else "fp32"
     element = TRITON_TYPES[arg.dtype]
+    if arg.swizzle is not None:
+        return f"tensordesc<{element}{list(arg.box or ())},NVMMASharedLayout({arg.swizzle}, 16, {len(arg.shape)})>"
     return f"tensordesc<{element}{list(arg.box)}>" if arg.box else f"*{element}"
 
 
@@ -409,8 +455,9 @@ def compile_case(case: Case) -> CompiledKernel:
     signature = {arg.name: triton_type(arg) for arg in case.args}
     signature |= dict.fromkeys(case.constants, "constexpr")
     hints = {(index,): [["tt.divisibility", 16]] for index, arg in enumerate(case.args) if multiple_of_16(arg)}
+    source = GluonASTSource if case.kernel.is_gluon() else ASTSource
     return triton.compile(
-        ASTSource(case.kernel, signature, case.constants, hints),
+        source(case.kernel, signature, case.constants, hints),
         target=GPUTarget("cuda", case.arch, 32),
         options=OPTIONS | case.options,
     )
@@ -439,21 +486,22 @@ def scalar_param(name: str, dtype: str, value: float) -> Json:
 
 def tensor_map_params(arg: Buffer, buffer: Json, layout: Json) -> Iterator[Json]:
     """Expand a descriptor as Triton's launcher does: map, shape, strides."""
-    rows, cols = arg.shape
+    strides = [math.prod(arg.shape[axis + 1 :]) for axis in range(len(arg.shape))]
     encode = {
-        "global_dim": [cols, rows],
-        "global_strides_bytes": [cols * layout["elem_size"]],
+        "global_dim": arg.shape[::-1],
+        "global_strides_bytes": [stride * layout["elem_size"] for stride in strides[-2::-1]],
         "box_dim": list(layout["block_size"])[::-1],
-        "element_strides": [1, 1],
+        "element_strides": [1] * len(strides),
         "interleave": "none",
         "swizzle_bytes": (0, 32, 64, 128)[layout["swizzle"]],
         "oob_fill": "zero",
     }
     yield buffer | {"kind": "tensor_map", "encode": encode}
-    yield scalar_param(f"{arg.name}_rows", "i32", rows)
-    yield scalar_param(f"{arg.name}_cols", "i32", cols)
-    yield scalar_param(f"{arg.name}_row_stride", "i64", cols)
-    yield scalar_param(f"{arg.name}_col_stride", "i64", 1)
+    axes = ("batch", "row", "col")[-len(strides) :]
+    for axis, size in zip(axes, arg.shape, strict=True):
+        yield scalar_param(f"{arg.name}_{axis}{'es' if axis == 'batch' else 's'}", "i32", size)
+    for axis, stride in zip(axes, strides, strict=True):
+        yield scalar_param(f"{arg.name}_{axis}_stride", "i64", stride)
 
 
 def params(case: Case, compiled: CompiledKernel) -> Iterator[Json]:

@@ -30,10 +30,11 @@ pub struct Descriptor {
 
 impl Descriptor {
     pub fn new(bits: u64, transposed: bool) -> Result<Descriptor, String> {
-        if bits >> 49 & 7 != 0 {
+        // The base offset moves the swizzle's pattern, so without one it means nothing.
+        if bits >> 49 & 7 != 0 && bits >> 62 != 0 {
             return Err(format!("the descriptor {bits:#018x} has a base offset, which is not simulated"));
         }
-        if bits & !0xc000_3fff_3fff_3fff != 0 {
+        if bits & !0xc00e_3fff_3fff_3fff != 0 {
             return Err(format!("the descriptor {bits:#018x} has bits outside its fields"));
         }
         let [start, leading, stride] = [0, 16, 32].map(|shift| (bits >> shift & 0x3fff) << 4);

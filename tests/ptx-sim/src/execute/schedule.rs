@@ -13,15 +13,19 @@ const MOST_TIMEOUTS: u32 = 1000;
 impl Machine<'_> {
     pub(super) fn run_warps(&mut self, warps: &mut [Warp]) -> Step {
         let Err(finding) = self.take_turns(warps) else { return Ok(()) };
-        let unwritten =
-            matches!(finding.cause, Cause::Access { problem: Problem::Uninitialized, space: Space::Shared, .. });
-        if !unwritten || !self.clock.is_partial() {
+        if !reads_unwritten(&finding) || !self.clock.is_partial() {
             return Err(finding);
         }
-        // The bytes may be those of a TMA load that merely comes later in this order of the warps.
+        // The bytes may be those of a TMA load that merely comes later in this order of the warps. So the others go on.
         let (at, first_thread) = (self.at, self.first_thread);
-        warps[first_thread / 32].state = State::Ended;
-        let overtaken = self.take_turns(warps).is_err_and(|later| {
+        let later = loop {
+            warps[self.first_thread / 32].state = State::Ended;
+            match self.take_turns(warps) {
+                Err(later) if reads_unwritten(&later) => {}
+                outcome => break outcome,
+            }
+        };
+        let overtaken = later.is_err_and(|later| {
             matches!(later.cause, Cause::Access { problem: Problem::Conflict(Conflict { earlier, .. }), .. }
                 if earlier.instruction() == at && matches!(self.program.instructions[self.at].op, Op::Bulk(_)))
         });
@@ -107,4 +111,8 @@ impl Machine<'_> {
         });
         runs.collect::<Vec<_>>().join("; ")
     }
+}
+
+fn reads_unwritten(finding: &Finding) -> bool {
+    matches!(finding.cause, Cause::Access { problem: Problem::Uninitialized, space: Space::Shared, .. })
 }

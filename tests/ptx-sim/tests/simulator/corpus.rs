@@ -129,7 +129,7 @@ fn profile(name: &str) -> Profile {
 
 #[test]
 fn every_file_gives_the_manifests_result() {
-    for (target, count) in [("sm_80", 10), ("sm_90a", 7)] {
+    for (target, count) in [("sm_80", 10), ("sm_90a", 12)] {
         let cases = cases(target);
         assert_eq!(cases.len(), count);
         for file in cases.iter().map(|case| case["file"].as_str().unwrap()) {

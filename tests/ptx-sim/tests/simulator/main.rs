@@ -2,6 +2,8 @@
 
 mod corpus;
 mod detectors;
+mod hopper_detectors;
+mod hopper_kernels;
 mod instructions;
 mod kernels;
 mod references;

@@ -23,10 +23,16 @@ pub fn reference(name: &str, inputs: &Inputs) -> Vec<f64> {
         "layer_norm" => values["x"].chunks(inputs.size("cols")).flat_map(|row| layer_norm(row, inputs)).collect(),
         "attention" => attention(inputs),
         _ => {
-            let [m, n, k] = [inputs.1["c"][0], inputs.1["c"][1], inputs.size("k")];
-            let (a, b) = (&values["a"], &values["b"]);
-            let (down, across) = if name.ends_with("_bt") { (1, k) } else { (n, 1) };
-            (0..m * n).map(|at| (0..k).map(|t| a[at / n * k + t] * b[t * down + at % n * across]).sum()).collect()
+            let ([.., m, n], k) = (&inputs.1["c"][..], inputs.size("k")) else { panic!("`c` is no matrix") };
+            let (m, n) = (*m, *n);
+            let (a_down, a_across) = if name.contains("_at") { (1, m) } else { (k, 1) };
+            let (b_down, b_across) = if name.ends_with("_bt") { (1, k) } else { (n, 1) };
+            let batch = |(a, b): (&[f64], &[f64])| -> Vec<f64> {
+                let product =
+                    |at: usize, t: usize| a[at / n * a_down + t * a_across] * b[t * b_down + at % n * b_across];
+                (0..m * n).map(|at| (0..k).map(|t| product(at, t)).sum()).collect()
+            };
+            values["a"].chunks(m * k).zip(values["b"].chunks(k * n)).flat_map(batch).collect()
         }
     }
 }

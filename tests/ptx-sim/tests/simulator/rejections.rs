@@ -53,6 +53,28 @@ fn instructions_newer_than_the_header() {
 }
 
 #[test]
+fn hoppers_instructions_need_their_header_and_shapes() {
+    const SM_90A: &str = ".version 8.0 .target sm_90a";
+    check(".version 8.0 .target sm_90", "wgmma.fence.sync.aligned;", "needs .target sm_90a, but the module has sm_90");
+    check(".version 8.6 .target sm_100a", "wgmma.fence.sync.aligned;", "but the module has sm_100a");
+    for statement in ["fence.proxy.async;", "elect.sync _|%p1, -1;", "cp.async.bulk.commit_group;"] {
+        check(SM_80, statement, "needs .target sm_90, but the module has sm_80");
+        check(".version 7.8 .target sm_90", statement, "needs .version 8.0, but the module has 7.8");
+    }
+    let load = "cp.async.bulk.tensor.2d.shared::cta.global.mbarrier::complete_tx::bytes [room], [%d1, {0}], [room];";
+    check(SM_90A, load, "needs .version 8.6, but the module has 8.0");
+    check(SM_90A, &load.replace("cta", "cluster"), "expected a tensor map and 2 coordinates in brackets");
+    for shape in ["m64n8k8.f32.f16.f16", "m64n264k16.f32.f16.f16", "m64n40k32.s32.s8.s8"] {
+        check(SM_90A, &format!("wgmma.mma_async.sync.aligned.{shape};"), "these types have no such shape");
+    }
+    check(SM_90A, "wgmma.mma_async.sync.aligned.m64n8k32.s32.s8.u8;", "needs .version 8.4, but the module has 8.0");
+    let transposed = "wgmma.mma_async.sync.aligned.m64n8k8.f32.tf32.tf32 {%r1, %r2, %r3, %r4}, 0, 0, 1, 1, 1, 0, 1;";
+    check(SM_90A, transposed, "too many operands");
+    check(SM_90A, "setmaxnreg.dec.sync.aligned.u32 20;", "the count must be a multiple of 8 from 24 to 256");
+    check(SM_90A, "setmaxnreg.dec.sync.aligned.u32 24;", "to fix the registers at launch");
+}
+
+#[test]
 fn text_cut_short_is_an_error() {
     let text = crate::corpus::text("layer_norm.sm_80.ptx");
     for end in text.find(".entry").unwrap() + 1..text.trim_end().len() {

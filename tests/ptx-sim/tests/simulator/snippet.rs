@@ -24,7 +24,7 @@ pub fn module(header: &str, body: &str) -> String {
 
 /// Gives the results of the first block.
 pub fn run(blocks: u32, threads: u32, body: &str) -> Result<(Vec<u64>, Profile), Fault> {
-    let module = Module::parse(&module(".version 8.1 .target sm_90", body)).unwrap_or_else(|error| panic!("{error}"));
+    let module = Module::parse(&module(".version 8.1 .target sm_90a", body)).unwrap_or_else(|error| panic!("{error}"));
     let mut device = Device::default();
     let (results, scratch) = (device.allocate(1024 * blocks as usize).unwrap(), device.allocate(4096).unwrap());
     device.write(scratch, &[0; 4096]).unwrap();

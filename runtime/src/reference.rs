@@ -4,8 +4,8 @@
 //! cancellation in a sum, a comparison of such sums, or the winner of a scatter. So the device cannot judge between
 //! cuts. It gives each launch of an instance the next cut, and the caller's own checks judge each.
 
-use std::slice;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{ptr, slice};
 
 use tilekiln_ir::interpreter::{self, Bytes, Cut, View, Watch};
 use tilekiln_ir::{Access, Const, Diagnostic, Kernel};
@@ -14,6 +14,7 @@ use crate::cpu::{Block, LINE};
 use crate::device::{Backend, Storage};
 use crate::error::{alternatives, error};
 use crate::launch::{Call, Temps};
+use crate::tensor::Operand;
 use crate::{Launch, Result};
 
 /// Each cut, with its name after `reference:` and its name as a variant. The first shows the most mistakes.
@@ -63,18 +64,19 @@ impl Parsed {
 
     fn run(&self, call: &Call<'_>, cut: Cut, device: &Reference) -> Result<()> {
         let interface = &call.instance.data.interface;
-        let views = interface.tensors.iter().filter_map(|(id, tensor)| {
-            let operand = call.operand(id)?;
-            let (start, length) = (operand.address() as *mut u8, operand.layout.reach_bytes() as usize);
+        let given = interface.tensors.iter().filter_map(|(id, tensor)| Some((call.operand(id)?, tensor.access)));
+        let spans = given.map(|(operand, access)| Span::new(operand, access)).collect::<Result<Vec<_>>>()?;
+        let views = spans.iter().map(|span @ Span { operand, access, .. }| {
+            let (start, length) = (span.start(), operand.layout.reach_bytes() as usize);
             // SAFETY: the range lies in the host's memory and is borrowed for the call. If it is written to, the borrow
             // is exclusive and meets no other argument's range. The interpreter stores bools as 0 or 1.
             let bytes = unsafe {
-                match tensor.access {
+                match access {
                     Access::Write => Bytes::Write(slice::from_raw_parts_mut(start, length)),
                     _ => Bytes::Read(slice::from_raw_parts(start, length)),
                 }
             };
-            Some(View { bytes, offset: 0, strides: operand.layout.strides().iter().map(|&s| s as usize).collect() })
+            View { bytes, offset: 0, strides: operand.layout.strides().iter().map(|&s| s as usize).collect() }
         });
         let scalars: Vec<_> = interface.scalars.keys().map(|id| call.scalar(id)).collect();
         let outcome = match &device.executor {
@@ -85,6 +87,44 @@ impl Parsed {
             // Only what happens in a kernel's body has a line.
             if fault.location.line == 0 { error!(Invalid, "{}", fault.message) } else { error!(Assertion, "{fault}") }
         })
+    }
+}
+
+/// A tensor from its first element to its furthest, which the interpreter takes as one slice.
+struct Span<'a> {
+    operand: &'a Operand<'a>,
+    access: Access,
+    /// A stand-in for a borrowed array with gaps, which may be another thread's. It is copied back when this is dropped.
+    copy: Option<Block>,
+}
+
+impl<'a> Span<'a> {
+    fn new(operand: &'a Operand<'a>, access: Access) -> Result<Span<'a>> {
+        let has_gaps = operand.buffer().is_none() && !operand.layout.without_repeats().is_dense();
+        let copy = has_gaps.then(|| Block::new(operand.layout.reach_bytes(), LINE)).transpose()?;
+        let span = Span { operand, access, copy };
+        span.transfer(operand.address() as *const u8, span.start());
+        Ok(span)
+    }
+
+    fn start(&self) -> *mut u8 {
+        self.copy.as_ref().and_then(Block::address).unwrap_or(self.operand.address()) as *mut u8
+    }
+
+    /// Copies the elements between the array and its stand-in, if it has one.
+    fn transfer(&self, from: *const u8, to: *mut u8) {
+        if self.copy.is_some() {
+            // SAFETY: both hold the layout, and the call borrows the elements: exclusively, if they are copied back.
+            self.operand.each_run(|at, bytes| unsafe { ptr::copy(from.add(at), to.add(at), bytes) });
+        }
+    }
+}
+
+impl Drop for Span<'_> {
+    fn drop(&mut self) {
+        if self.access == Access::Write {
+            self.transfer(self.start(), self.operand.address() as *mut u8);
+        }
     }
 }
 

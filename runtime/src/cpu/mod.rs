@@ -75,9 +75,10 @@ fn mend_borrowed_bools(call: &Call<'_>) {
             && tensor.access == Access::Write
             && let Some(operand) = call.operand(id).filter(|operand| operand.buffer().is_none())
         {
-            let (start, bytes) = (operand.address() as *mut u8, operand.layout.reach_bytes() as usize);
-            // SAFETY: the range lies within a slice that the launch borrows exclusively.
-            normalize_bools(unsafe { std::slice::from_raw_parts_mut(start, bytes) });
+            let start = operand.address() as *mut u8;
+            // SAFETY: the launch borrows the elements exclusively, though not what lies between them.
+            operand
+                .each_run(|at, bytes| normalize_bools(unsafe { std::slice::from_raw_parts_mut(start.add(at), bytes) }));
         }
     }
 }

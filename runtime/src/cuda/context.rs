@@ -1,4 +1,5 @@
-//! A GPU's primary context with one stream of our own, on which all the device's work runs in order.
+//! A context with one stream, on which all the device's work runs in order: a GPU's primary context with a stream of our
+//! own, or a caller's pair.
 
 use std::ffi::{CStr, CString, c_void};
 use std::mem::MaybeUninit;
@@ -15,10 +16,15 @@ use crate::error::error;
 /// The shared memory that a kernel gets without opting in.
 const DEFAULT_SHARED: u32 = 48 << 10;
 
+/// `CU_STREAM_PER_THREAD`, which is another stream on each thread.
+const PER_THREAD_STREAM: usize = 2;
+
 pub(super) struct Context {
     pub card: Card,
     pub raw: sys::CUcontext,
     pub stream: sys::CUstream,
+    /// Whether the context and the stream are a caller's, and so not ours to give up.
+    foreign: bool,
     /// The error after which the context does nothing more.
     lost: OnceLock<String>,
 }
@@ -54,7 +60,7 @@ pub(super) use call;
 
 impl Context {
     pub fn open(card: Card) -> Result<Context> {
-        let mut context = Context { card, raw: null_mut(), stream: null_mut(), lost: OnceLock::new() };
+        let mut context = Context { card, raw: null_mut(), stream: null_mut(), foreign: false, lost: OnceLock::new() };
         let (mut raw, mut stream) = (null_mut(), null_mut());
         // SAFETY: a card is proof that the entry points are there, and each pointer leads to room for a handle.
         unsafe {
@@ -67,6 +73,34 @@ impl Context {
         Ok(context)
     }
 
+    /// # Safety
+    ///
+    /// Each handle is null, or stays alive for as long as the result.
+    pub unsafe fn adopt(raw: sys::CUcontext, stream: sys::CUstream) -> Result<Context> {
+        if raw.is_null() {
+            return Err(error!(Invalid, "the context is null"));
+        }
+        if stream.addr() == PER_THREAD_STREAM {
+            return Err(error!(Invalid, "the per-thread default stream cannot order the launches of all threads"));
+        }
+        // The first card stands in until the context has named its own.
+        let mut context = Context { card: Card::find(0)?, raw, stream, foreign: true, lost: OnceLock::new() };
+        let (mut handle, mut owner) = (0, null_mut());
+        // SAFETY: a card is proof that the entry points are there, and each pointer leads to room for a handle.
+        unsafe {
+            let _entered = context.enter()?;
+            call!(context, cuCtxGetDevice(&mut handle))?;
+            call!(context, cuStreamGetCtx(stream, &mut owner))?;
+        }
+        if owner != raw {
+            return Err(error!(Invalid, "the stream belongs to another context"));
+        }
+        let card =
+            (0..driver::count()).filter_map(|ordinal| Card::find(ordinal).ok()).find(|card| card.handle == handle);
+        context.card = card.ok_or_else(|| error!(Unavailable, "the driver does not list the context's GPU"))?;
+        Ok(context)
+    }
+
     pub fn is_lost(&self) -> bool {
         self.lost.get().is_some()
     }
@@ -76,7 +110,7 @@ impl Context {
             return Err(error!(DeviceLost, "{} is lost: {why}", self.card.name));
         }
         let mut before = null_mut();
-        // SAFETY: the context is retained.
+        // SAFETY: the context is retained, or a caller keeps it alive.
         unsafe {
             call!(self, cuCtxGetCurrent(&mut before))?;
             if before != self.raw {
@@ -238,6 +272,9 @@ impl Drop for Entered<'_> {
 
 impl Drop for Context {
     fn drop(&mut self) {
+        if self.foreign {
+            return;
+        }
         // SAFETY: each handle that was made is given up once. A failure leaves nothing more to try.
         unsafe {
             if !self.stream.is_null()

@@ -2,6 +2,7 @@
 
 mod context;
 mod driver;
+mod foreign;
 mod plan;
 mod pool;
 mod script;
@@ -38,11 +39,20 @@ struct Launches {
 impl Cuda {
     pub fn open(ordinal: u32, rungs: &[Arch]) -> Result<Cuda> {
         let card = Card::find(ordinal)?;
-        Ok(Cuda {
-            machine: configured(card.machine(rungs)?)?,
-            pool: Pool::new(Context::open(card)?),
-            launches: Mutex::default(),
-        })
+        Ok(Cuda::new(configured(card.machine(rungs)?)?, Context::open(card)?))
+    }
+
+    /// # Safety
+    ///
+    /// Each handle is null, or outlives the device and its memory.
+    unsafe fn adopt(context: *mut c_void, stream: *mut c_void, rungs: &[Arch]) -> Result<Cuda> {
+        // SAFETY: the caller vouches for the handles.
+        let context = unsafe { Context::adopt(context.cast(), stream.cast())? };
+        Ok(Cuda::new(configured(context.card.machine(rungs)?)?, context))
+    }
+
+    fn new(machine: Machine, context: Context) -> Cuda {
+        Cuda { machine, pool: Pool::new(context), launches: Mutex::default() }
     }
 
     /// Room for a launch's temps and then its status, if it has either.
@@ -104,6 +114,10 @@ impl Backend for Cuda {
         Some(&self.machine)
     }
 
+    fn address_space(&self) -> Result<&dyn Storage> {
+        Ok(&self.pool.context)
+    }
+
     fn allocate(&self, bytes: u64) -> Result<Box<dyn Storage>> {
         let entered = self.pool.context.enter()?;
         let block = self.pool.take(&entered, bytes)?;
@@ -132,7 +146,7 @@ impl Backend for Cuda {
 
 impl Drop for Cuda {
     fn drop(&mut self) {
-        // The primary context may outlive us in another library's hands, so the modules do not simply go with it.
+        // The context may outlive us in another library's hands, so the modules do not simply go with it.
         if let Ok(entered) = self.pool.context.enter()
             && entered.sync().is_ok()
         {

@@ -93,6 +93,23 @@ impl Drop for Pool {
     }
 }
 
+/// All of a context's memory.
+impl Storage for Context {
+    fn address(&self) -> Option<u64> {
+        Some(0)
+    }
+
+    unsafe fn upload(&self, address: u64, data: &[u8]) -> Result<()> {
+        // SAFETY: the caller vouches for the range.
+        unsafe { self.enter()?.upload(address, data) }
+    }
+
+    unsafe fn download(&self, address: u64, out: &mut [MaybeUninit<u8>]) -> Result<()> {
+        // SAFETY: the caller vouches for the range.
+        unsafe { self.enter()?.download(address, out) }
+    }
+}
+
 impl Storage for Block {
     fn address(&self) -> Option<u64> {
         Some(self.address)
@@ -100,11 +117,11 @@ impl Storage for Block {
 
     unsafe fn upload(&self, offset: u64, data: &[u8]) -> Result<()> {
         // SAFETY: the caller vouches for the range.
-        unsafe { self.pool.context.enter()?.upload(self.address + offset, data) }
+        unsafe { self.pool.context.upload(self.address + offset, data) }
     }
 
     unsafe fn download(&self, offset: u64, out: &mut [MaybeUninit<u8>]) -> Result<()> {
         // SAFETY: the caller vouches for the range.
-        unsafe { self.pool.context.enter()?.download(self.address + offset, out) }
+        unsafe { self.pool.context.download(self.address + offset, out) }
     }
 }

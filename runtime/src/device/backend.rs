@@ -3,14 +3,16 @@
 use std::any::Any;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
+use std::pin::Pin;
 
 use tilekiln_bundle::Machine;
 
+use crate::error::error;
 use crate::launch::{Call, Temps};
 use crate::{Launch, Result};
 
 /// One kind of device. Its work takes effect in the order in which it was asked for.
-pub(crate) trait Backend: Send + Sync {
+pub(crate) trait Backend: Any + Send + Sync {
     /// The hardware, in a few words.
     fn describe(&self) -> String;
 
@@ -37,6 +39,11 @@ pub(crate) trait Backend: Send + Sync {
     /// The `CUstream` on which all its work runs, if it is a CUDA device.
     fn cuda_stream(&self) -> Option<*mut c_void> {
         None
+    }
+
+    /// All of its memory, as one allocation that starts at address zero.
+    fn address_space(&self) -> Result<&dyn Storage> {
+        Err(error!(Invalid, "the view is not valid: its device is not a CUDA device"))
     }
 
     /// Memory that holds zeros.
@@ -68,6 +75,9 @@ pub(crate) trait Replay: Send + Sync {
     unsafe fn run(&mut self) -> Result<()>;
 }
 
+/// Bytes that are on their way to the host. More may follow those that were ordered.
+pub(crate) type Delivery<'a> = Pin<Box<dyn Future<Output = Result<Box<dyn AsRef<[u8]>>>> + Send + 'a>>;
+
 /// An allocation on some device.
 pub(crate) trait Storage: Any + Send + Sync {
     /// Where it starts, if the device's memory has addresses.
@@ -86,4 +96,9 @@ pub(crate) trait Storage: Any + Send + Sync {
     ///
     /// The range lies within the allocation, and no other thread writes to the allocation.
     unsafe fn download(&self, offset: u64, out: &mut [MaybeUninit<u8>]) -> Result<()>;
+
+    /// Queues a copy of some bytes from a tensor's start, and waits for nothing. `None` if the device cannot do that.
+    fn order(&self, _offset: u64, _bytes: u64) -> Option<Delivery<'_>> {
+        None
+    }
 }

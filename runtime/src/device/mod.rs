@@ -1,6 +1,8 @@
 //! Devices: where tensors live and kernels run.
 
 mod backend;
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+mod foreign;
 mod open;
 mod posed;
 mod settings;
@@ -9,6 +11,8 @@ use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
 
+#[cfg(feature = "wgpu")]
+pub(crate) use backend::Delivery;
 pub(crate) use backend::{Backend, Replay, Storage};
 pub(crate) use settings::configured;
 
@@ -40,6 +44,13 @@ impl Device {
         open::best()
     }
 
+    /// [`Device::best`], for a thread that must not wait for a WebGPU device, as a browser's must not.
+    ///
+    /// It works under any executor, and gives the same device.
+    pub async fn best_async() -> Result<Device> {
+        open::best_async().await
+    }
+
     /// The CPU, with every rung that it can run. This fails if `TILEKILN_THREADS` is set to a bad value.
     pub fn cpu() -> Result<Device> {
         open::cpu().cloned()
@@ -55,6 +66,8 @@ impl Device {
     }
 
     /// The name that [`Device::by_name`] takes for this device. `Display` adds what hardware it is.
+    ///
+    /// A device over a caller's handles is `cuda:foreign` or `wgpu:foreign`, which `by_name` does not take.
     pub fn name(&self) -> &str {
         &self.shared.name
     }
@@ -79,7 +92,7 @@ impl Device {
     /// Checks the launches that the calling thread makes in `launches`, runs none, and returns them as a [`Plan`].
     ///
     /// Shapes and scalars are frozen, so pass what changes as a small tensor. Every launch must be on this device's
-    /// tensors, not on borrowed slices.
+    /// tensors, not on borrowed memory.
     pub fn record(&self, launches: impl FnOnce() -> Result<()>) -> Result<Plan> {
         Plan::record(self, launches)
     }

@@ -12,19 +12,41 @@ use crate::error::{alternatives, error};
 
 const VARIABLE: &str = "TILEKILN_DEVICE";
 
+/// The devices that were opened by name.
+static OPEN: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
+
 pub(super) fn best() -> Result<Device> {
-    if let Some(name) = std::env::var_os(VARIABLE).filter(|name| !name.is_empty()) {
-        return by_name(&name.to_string_lossy()).map_err(|error| error.within(VARIABLE));
+    match named() {
+        Some(name) => by_name(&name).map_err(|error| error.within(VARIABLE)),
+        None => or_cpu(first_cuda().or_else(|| by_name("wgpu").ok())),
     }
-    gpu().map_or_else(Device::cpu, |gpu| Ok(Device { falls_back: true, ..gpu }))
 }
 
-fn gpu() -> Option<Device> {
-    #[cfg(feature = "cuda")]
-    if let Some(device) = (0..crate::cuda::count()).find_map(|ordinal| by_name(&format!("cuda:{ordinal}")).ok()) {
-        return Some(device);
+pub(super) async fn best_async() -> Result<Device> {
+    if let Some(name) = named() {
+        return by_name_async(&name).await.map_err(|error| error.within(VARIABLE));
     }
-    by_name("wgpu").ok().filter(|device| !device.backend().is_software())
+    match first_cuda() {
+        None => or_cpu(by_name_async("wgpu").await.ok()),
+        cuda => or_cpu(cuda),
+    }
+}
+
+fn named() -> Option<String> {
+    std::env::var_os(VARIABLE).filter(|name| !name.is_empty()).map(|name| name.to_string_lossy().into_owned())
+}
+
+fn first_cuda() -> Option<Device> {
+    cfg_select! {
+        feature = "cuda" => (0..crate::cuda::count()).find_map(|ordinal| by_name(&format!("cuda:{ordinal}")).ok()),
+        _ => None,
+    }
+}
+
+/// The GPU, falling back to the CPU, if there is one and it is hardware. Otherwise the CPU.
+fn or_cpu(gpu: Option<Device>) -> Result<Device> {
+    let gpu = gpu.filter(|gpu| !gpu.backend().is_software());
+    gpu.map_or_else(Device::cpu, |gpu| Ok(Device { falls_back: true, ..gpu }))
 }
 
 /// The plain CPU device. It is never closed, because launches on borrowed memory use it without holding it.
@@ -40,7 +62,9 @@ pub(super) fn by_name(name: &str) -> Result<Device> {
         ("cpu", None) => Device::cpu(),
         ("cpu", rung) => shared(name, || Cpu::open(&rungs(DeviceKind::Cpu, rung)?)),
         #[cfg(feature = "wgpu")]
-        ("wgpu", rung) => shared(name, || crate::webgpu::WebGpu::open(rungs(DeviceKind::Wgpu, rung)?)),
+        ("wgpu", rung) => {
+            shared(name, || pollster::block_on(crate::webgpu::WebGpu::open(rungs(DeviceKind::Wgpu, rung)?)))
+        }
         #[cfg(feature = "cuda")]
         ("cuda", rest) => {
             let numbered = rest.map(split).and_then(|(ordinal, rung)| Some((ordinal.parse().ok()?, rung)));
@@ -56,6 +80,19 @@ pub(super) fn by_name(name: &str) -> Result<Device> {
         }
         _ => Err(error!(Invalid, "`{name}` is not a device: expected cpu, wgpu, cuda or reference")),
     }
+}
+
+async fn by_name_async(name: &str) -> Result<Device> {
+    #[cfg(feature = "wgpu")]
+    if let ("wgpu", rung) = split(name) {
+        if let Some(device) = find(&OPEN.lock().unwrap_or_else(PoisonError::into_inner), name) {
+            return Ok(device);
+        }
+        // No lock is held across the wait. So two tasks may each open the adapter, and both get the first's device.
+        let opened = crate::webgpu::WebGpu::open(rungs(DeviceKind::Wgpu, rung)?).await;
+        return shared(name, || opened);
+    }
+    by_name(name)
 }
 
 #[cfg(feature = "reference")]
@@ -74,7 +111,7 @@ fn split(name: &str) -> (&str, Option<&str>) {
 }
 
 /// The rung of this name alone, or without a name all that a kind of device has, best first.
-fn rungs(kind: DeviceKind, name: Option<&str>) -> Result<Vec<Arch>> {
+pub(super) fn rungs(kind: DeviceKind, name: Option<&str>) -> Result<Vec<Arch>> {
     let all: Vec<Arch> = Arch::ALL.iter().copied().filter(|arch| arch.device() == kind).collect();
     let Some(name) = name else { return Ok(all) };
     match all.iter().find(|arch| arch.name() == name) {
@@ -85,16 +122,20 @@ fn rungs(kind: DeviceKind, name: Option<&str>) -> Result<Vec<Arch>> {
 
 /// The open device of this name, or else a new one.
 fn shared<B: Backend + 'static>(name: &str, open: impl FnOnce() -> Result<B>) -> Result<Device> {
-    static OPEN: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
     let mut devices = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
     devices.retain(|device| device.strong_count() > 0);
-    let mut alive = devices.iter().filter_map(Weak::upgrade);
-    if let Some(found) = alive.find(|device| device.name == name && !device.backend.is_lost()) {
-        return Ok(Device { shared: found, falls_back: false });
+    if let Some(device) = find(&devices, name) {
+        return Ok(device);
     }
     let device = new(name.into(), Box::new(open()?));
     devices.push(Arc::downgrade(&device.shared));
     Ok(device)
+}
+
+fn find(devices: &[Weak<Shared>], name: &str) -> Option<Device> {
+    let mut alive = devices.iter().filter_map(Weak::upgrade);
+    let shared = alive.find(|device| device.name == name && !device.backend.is_lost())?;
+    Some(Device { shared, falls_back: false })
 }
 
 pub(super) fn new(name: String, backend: Box<dyn Backend>) -> Device {

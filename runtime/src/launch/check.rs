@@ -13,11 +13,11 @@ pub(super) fn device<'a>(instance: &Instance, args: &[Arg<'a>]) -> Result<Option
     let (mut first, mut borrowed) = (None, None);
     for tensor in instance.given() {
         let name = &tensor.data.name;
-        match (args[tensor.arg].operand().buffer(), first) {
+        match (args[tensor.arg].operand().device().map_err(|error| error.within(format_args!("`{name}`")))?, first) {
             (None, _) => borrowed = borrowed.or(Some(name)),
-            (Some(buffer), None) => first = Some((name, &buffer.device)),
-            (Some(buffer), Some((other, device))) if buffer.device != *device => {
-                let (here, there) = (buffer.device.name(), device.name());
+            (Some(own), None) => first = Some((name, own)),
+            (Some(own), Some((other, device))) if own != device => {
+                let (here, there) = (own.name(), device.name());
                 let which = if here == there { "another device named " } else { "" };
                 return Err(error!(Invalid, "`{name}` is on {here}, but `{other}` is on {which}{there}"));
             }
@@ -67,13 +67,14 @@ pub(super) fn first_broken<'a>(checks: &'a [Check], dims: &[i64]) -> Option<&'a 
     })
 }
 
-/// No written tensor may overlap itself or another argument.
+/// No written tensor may be read-only, or overlap itself or another argument.
 pub(super) fn overlaps(instance: &Instance, args: &[Arg<'_>]) -> Result<()> {
     for tensor in &instance.tensors {
         if tensor.data.access != Access::Write {
             continue;
         }
         let (name, written) = (&tensor.data.name, args[tensor.arg].operand());
+        written.check_writable().map_err(|error| error.within(format_args!("`{name}` is written to")))?;
         if written.layout.may_overlap_itself() {
             let (shape, strides) = (written.layout.shape(), written.layout.strides());
             return Err(error!(

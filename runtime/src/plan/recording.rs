@@ -56,7 +56,8 @@ pub(crate) fn admit(device: &Device, call: &Call<'_>) -> Result<()> {
     if let Some(tensor) = call.instance.tensors.iter().find(|tensor| call.args[tensor.arg].operand().buffer().is_none())
     {
         let name = &tensor.data.name;
-        return Err(error!(Invalid, "`{name}` is a borrowed slice, which a plan cannot keep: copy it to a tensor"));
+        let what = if device.backend().is_host() { "a borrowed slice" } else { "a view of a caller's pointer" };
+        return Err(error!(Invalid, "`{name}` is {what}, which a plan cannot keep: copy it to a tensor"));
     }
     innermost(|recording| {
         if recording.device == *device {

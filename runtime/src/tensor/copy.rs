@@ -6,7 +6,8 @@ use std::{ptr, slice};
 use tilekiln_ir::{DType, Element};
 
 use super::layout::MAX_RANK;
-use super::{Buffer, Claim, Layout, Operand, Sealed, Tensor, Turn};
+use super::{Claim, Layout, Operand, Sealed, Tensor, Turn};
+use crate::device::Storage;
 use crate::error::error;
 use crate::{Device, Result, plan};
 
@@ -21,13 +22,35 @@ impl Operand<'_> {
         Ok(values)
     }
 
+    /// [`Operand::to_vec`] of a whole tensor, which does not block if its device can deliver bytes later.
+    pub(super) async fn to_vec_async<T: Element>(self) -> Result<Vec<T>> {
+        let (layout, bytes) = (self.layout, self.layout.bytes() as usize);
+        let delivery = {
+            let claim = self.claim(false)?;
+            let _turn = Turn::take(claim.as_slice());
+            self.remote()?.and_then(|(storage, _)| storage.order(layout.offset_bytes(), layout.bytes()))
+        };
+        let Some(delivery) = delivery else { return self.to_vec() };
+        let (delivered, mut values) = (delivery.await?, reserve::<T>(layout.count())?);
+        let (from, to) = (&(*delivered).as_ref()[..bytes], values.as_mut_ptr().cast::<u8>());
+        // SAFETY: the vector has room for every element, and each is valid once bools are 0 or 1.
+        unsafe {
+            ptr::copy(from.as_ptr(), to, bytes);
+            if layout.dtype == DType::Bool {
+                normalize_bools(slice::from_raw_parts_mut(to, bytes));
+            }
+            values.set_len(layout.count() as usize);
+        }
+        Ok(values)
+    }
+
     /// A dense copy on `device`, of elements of type `T`.
     pub(crate) fn to<T: Element>(self, device: &Device) -> Result<Tensor<T>> {
         let mut copy = Tensor::zeros(device, self.layout.shape())?;
         if device.backend().is_host() {
             // SAFETY: the new tensor is in the host's memory, and has room for every element.
             unsafe { self.read_raw(copy.operand().address() as *mut u8)? };
-        } else if self.remote().is_none() && self.layout.is_dense() && self.layout.count() > 0 {
+        } else if self.remote()?.is_none() && self.layout.is_dense() && self.layout.count() > 0 {
             let claim = self.claim(false)?;
             let _turn = Turn::take(claim.as_slice());
             // SAFETY: the elements lie side by side in the host's memory, which nothing writes to during the borrow and
@@ -58,6 +81,8 @@ impl Operand<'_> {
     /// The operand comes from an exclusive borrow, and its elements are of type `T`.
     pub(crate) unsafe fn write<T: Element>(self, data: &[T]) -> Result<()> {
         let layout = self.layout;
+        let remote = self.remote()?;
+        self.check_writable()?;
         check_length(layout, data.len())?;
         if layout.may_overlap_itself() {
             let (shape, strides) = (layout.shape(), layout.strides());
@@ -68,20 +93,20 @@ impl Operand<'_> {
         }
         let claim = self.claim(true)?;
         let (_turn, from) = (Turn::take(claim.as_slice()), data.as_ptr().cast::<u8>());
-        // SAFETY: `data` holds every element, and elements have no padding. The layout lies within its memory, all of
-        // which the caller holds, so the bytes between strided elements can be written back as they were.
+        // SAFETY: `data` holds every element, and elements have no padding. The layout lies within its memory. On a
+        // GPU the caller holds all of that, so the bytes between strided elements can be written back as they were.
         unsafe {
             let scatter = |to: *mut u8| runs(layout, |at, dense, n| ptr::copy(from.add(dense), to.add(at), n));
-            match self.remote() {
+            match remote {
                 _ if data.is_empty() => {}
                 None => scatter(self.address() as *mut u8),
-                Some(buffer) if layout.is_dense() => {
-                    buffer.storage.upload(layout.offset_bytes(), slice::from_raw_parts(from, size_of_val(data)))?;
+                Some((storage, _)) if layout.is_dense() => {
+                    storage.upload(layout.offset_bytes(), slice::from_raw_parts(from, size_of_val(data)))?;
                 }
-                Some(buffer) => {
-                    let mut staged = stage(buffer, layout)?;
+                Some((storage, _)) => {
+                    let mut staged = stage(storage, layout)?;
                     scatter(staged.as_mut_ptr());
-                    buffer.storage.upload(layout.offset_bytes(), &staged)?;
+                    storage.upload(layout.offset_bytes(), &staged)?;
                 }
             }
         }
@@ -98,13 +123,13 @@ impl Operand<'_> {
         // SAFETY: the layout lies within its memory, which nothing writes to during the borrow and the turn.
         unsafe {
             let gather = |from: *const u8| runs(layout, |at, dense, n| ptr::copy(from.add(at), to.add(dense), n));
-            match self.remote() {
+            match self.remote()? {
                 None => gather(self.address() as *const u8),
-                Some(buffer) if bytes == 0 => buffer.device.sync()?,
-                Some(buffer) if layout.is_dense() => {
-                    buffer.storage.download(layout.offset_bytes(), slice::from_raw_parts_mut(to.cast(), bytes))?;
+                Some((_, device)) if bytes == 0 => device.sync()?,
+                Some((storage, _)) if layout.is_dense() => {
+                    storage.download(layout.offset_bytes(), slice::from_raw_parts_mut(to.cast(), bytes))?;
                 }
-                Some(buffer) => gather(stage(buffer, layout)?.as_ptr()),
+                Some((storage, _)) => gather(stage(storage, layout)?.as_ptr()),
             }
             if layout.dtype == DType::Bool {
                 normalize_bools(slice::from_raw_parts_mut(to, bytes));
@@ -120,9 +145,10 @@ impl Operand<'_> {
         Ok(Some((buffer.clone(), write)))
     }
 
-    /// Its buffer, if the host cannot reach that directly.
-    fn remote(&self) -> Option<&Buffer> {
-        self.buffer().map(|buffer| &**buffer).filter(|buffer| !buffer.device.backend().is_host())
+    /// Calls `visit` for each run of adjacent elements, with its distance from the first element and its length, in
+    /// bytes. A broadcast's repeats are left out.
+    pub(crate) fn each_run(&self, mut visit: impl FnMut(usize, usize)) {
+        runs(&self.layout.without_repeats(), |at, _, length| visit(at, length));
     }
 }
 
@@ -154,13 +180,13 @@ fn reserve<T>(count: u64) -> Result<Vec<T>> {
 ///
 /// # Safety
 ///
-/// The layout lies within the buffer, and no other thread writes to that.
-unsafe fn stage(buffer: &Buffer, layout: &Layout) -> Result<Vec<u8>> {
+/// The layout lies within the storage, and no other thread writes to what it spans.
+unsafe fn stage(storage: &dyn Storage, layout: &Layout) -> Result<Vec<u8>> {
     let mut staged = reserve::<u8>(layout.reach_bytes())?;
     let room: &mut [MaybeUninit<u8>] = &mut staged.spare_capacity_mut()[..layout.reach_bytes() as usize];
     // SAFETY: the caller vouches for the range, and a download that succeeds fills `room`.
     unsafe {
-        buffer.storage.download(layout.offset_bytes(), room)?;
+        storage.download(layout.offset_bytes(), room)?;
         staged.set_len(layout.reach_bytes() as usize);
     }
     Ok(staged)

@@ -27,6 +27,8 @@ pub struct Layout {
     count: u64,
     /// One more than the furthest element's distance from the first; 0 if there is none.
     reach: u64,
+    /// Whether [`Layout::dense`] gave these strides. That spares a launch a walk over the axes of each output.
+    whole: bool,
 }
 
 impl Layout {
@@ -39,7 +41,21 @@ impl Layout {
             // Only the strides of an empty tensor, which lead nowhere, can pass the limit.
             stride = stride.saturating_mul(shape[axis] as u64).min(MAX_BYTES);
         }
-        Ok(Layout::new(dtype, shape, strides, 0, count))
+        Ok(Layout { whole: true, ..Layout::new(dtype, shape, strides, 0, count) })
+    }
+
+    /// The layout of someone else's array, whose first element is at the start of the memory.
+    #[cfg(any(feature = "cuda", feature = "ndarray"))]
+    pub(crate) fn strided(dtype: DType, shape: &[usize], strides: impl Iterator<Item = usize>) -> Result<Layout> {
+        let (count, mut kept, mut furthest) = (checked_count(dtype, shape)?, [1; MAX_RANK], 0u64);
+        for ((kept, stride), &extent) in kept.iter_mut().zip(strides).zip(shape) {
+            *kept = (stride as u64).min(MAX_BYTES);
+            furthest = furthest.saturating_add(kept.saturating_mul((extent as u64).saturating_sub(1)));
+        }
+        if count > 0 && furthest >= MAX_BYTES / u64::from(dtype.bytes()) {
+            return Err(error!(Invalid, "the strides of shape {shape:?} reach over the limit of 2^48 bytes"));
+        }
+        Ok(Layout::new(dtype, shape, kept, 0, count))
     }
 
     fn new(dtype: DType, extents: &[usize], mut strides: [u64; MAX_RANK], offset: u64, count: u64) -> Layout {
@@ -52,7 +68,8 @@ impl Layout {
                 reach += (extent as u64 - 1) * strides[axis];
             }
         }
-        Layout { dtype, rank: extents.len(), shape, strides, offset: if count > 0 { offset } else { 0 }, count, reach }
+        let offset = if count > 0 { offset } else { 0 };
+        Layout { dtype, rank: extents.len(), shape, strides, offset, count, reach, whole: false }
     }
 
     pub(crate) fn shape(&self) -> &[usize] {
@@ -66,6 +83,20 @@ impl Layout {
     /// The same shape and strides, with the first element at the start of the memory.
     pub(crate) fn at_start(&self) -> Layout {
         Layout { offset: 0, ..self.clone() }
+    }
+
+    /// The same shape and strides, with the first element so many bytes into the memory. That is a multiple of its size.
+    #[cfg(any(feature = "cuda", feature = "wgpu"))]
+    pub(crate) fn at(self, bytes: u64) -> Layout {
+        Layout { offset: if self.count > 0 { bytes / self.element_bytes() } else { 0 }, ..self }
+    }
+
+    /// The same memory, without the repeats of a broadcast.
+    pub(crate) fn without_repeats(&self) -> Layout {
+        let mut shape = self.shape;
+        shape.iter_mut().zip(self.strides()).filter(|(_, stride)| **stride == 0).for_each(|(extent, _)| *extent = 1);
+        let count = if self.count > 0 { shape.iter().map(|&extent| extent as u64).product() } else { 0 };
+        Layout::new(self.dtype, &shape[..self.rank], self.strides, self.offset, count)
     }
 
     /// The number of elements.
@@ -112,7 +143,7 @@ impl Layout {
 
     /// Whether the elements lie side by side in row-major order.
     pub(crate) fn is_dense(&self) -> bool {
-        self.count == 0 || self.run().1 == 0
+        self.whole || self.count == 0 || self.run().1 == 0
     }
 
     /// Whether two indices might name one element: with the axes sorted by stride, some stride does not exceed the
@@ -168,7 +199,7 @@ impl Layout {
                 "cannot permute shape {shape:?} by {order:?}: the order must hold each axis in 0..{rank} once"
             ));
         }
-        let mut permuted = self.clone();
+        let mut permuted = Layout { whole: false, ..self.clone() };
         for (to, &from) in order.iter().enumerate() {
             (permuted.shape[to], permuted.strides[to]) = (self.shape[from], self.strides[from]);
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Layout;
 use super::turns::Turns;
 use crate::device::Storage;
+use crate::error::error;
 use crate::{Device, Result};
 
 /// An allocation and the device that it belongs to.
@@ -12,14 +13,21 @@ pub(crate) struct Buffer {
     pub storage: Box<dyn Storage>,
     pub device: Device,
     address: Option<u64>,
+    /// Whether nothing may write to it, because it holds an owner's bytes.
+    read_only: bool,
     pub(super) turns: Turns,
 }
 
 impl Buffer {
     /// A buffer of zeros.
     pub fn new(device: &Device, bytes: u64) -> Result<Arc<Buffer>> {
-        let storage = device.backend().allocate(bytes)?;
-        Ok(Arc::new(Buffer { address: storage.address(), storage, device: device.clone(), turns: Turns::new() }))
+        Ok(Buffer::over(device, device.backend().allocate(bytes)?, false))
+    }
+
+    /// The buffer of some memory that `device` can use.
+    pub fn over(device: &Device, storage: Box<dyn Storage>, read_only: bool) -> Arc<Buffer> {
+        let (address, device) = (storage.address(), device.clone());
+        Arc::new(Buffer { storage, device, address, read_only, turns: Turns::new() })
     }
 }
 
@@ -28,8 +36,14 @@ impl Buffer {
 pub(crate) enum Memory<'a> {
     /// A tensor's buffer. It is counted, so that whatever outlives a launch can keep it.
     Owned(&'a Arc<Buffer>),
-    /// The address of a slice of the caller's.
+    /// The address of an array of the caller's, on the host. What lies between its elements may be another thread's.
     Borrowed(usize),
+    /// The caller's memory on a GPU. The layout's offset counts from address zero.
+    #[cfg(feature = "cuda")]
+    Foreign(&'a Device),
+    /// No memory, for this reason. Every use is an error.
+    #[cfg(feature = "cuda")]
+    Refused(&'static &'static str),
 }
 
 /// A tensor or a view, as a launch or a copy sees it. The layout stays within the memory, which lives for `'a`.
@@ -44,7 +58,38 @@ impl<'a> Operand<'a> {
     pub(crate) fn buffer(&self) -> Option<&'a Arc<Buffer>> {
         match self.memory {
             Memory::Owned(buffer) => Some(buffer),
-            Memory::Borrowed(_) => None,
+            _ => None,
+        }
+    }
+
+    /// Its device, unless it is borrowed from the host. Its memory may be used only if this succeeds.
+    #[inline]
+    pub(crate) fn device(&self) -> Result<Option<&'a Device>> {
+        match self.memory {
+            Memory::Owned(buffer) => Ok(Some(&buffer.device)),
+            Memory::Borrowed(_) => Ok(None),
+            #[cfg(feature = "cuda")]
+            Memory::Foreign(device) => device.backend().address_space().map(|_| Some(device)),
+            #[cfg(feature = "cuda")]
+            Memory::Refused(why) => Err(error!(Invalid, "the view is not valid: {why}")),
+        }
+    }
+
+    /// What copies go through, and its device, if the host cannot reach the memory directly.
+    pub(super) fn remote(&self) -> Result<Option<(&'a dyn Storage, &'a Device)>> {
+        let Some(device) = self.device()?.filter(|device| !device.backend().is_host()) else { return Ok(None) };
+        let storage = self.buffer().map_or_else(|| device.backend().address_space(), |buffer| Ok(&*buffer.storage))?;
+        Ok(Some((storage, device)))
+    }
+
+    /// Fails if nothing may write to it.
+    #[inline]
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        match self.memory {
+            Memory::Owned(buffer) if buffer.read_only => {
+                Err(error!(Invalid, "a tensor from `from_owner` is read-only: write to a copy, which `to` makes"))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -65,6 +110,8 @@ impl<'a> Operand<'a> {
         match self.memory {
             Memory::Owned(buffer) => buffer.address,
             Memory::Borrowed(address) => Some(address as u64),
+            #[cfg(feature = "cuda")]
+            Memory::Foreign(_) | Memory::Refused(_) => Some(0),
         }
     }
 }

@@ -3,9 +3,12 @@
 //! Borrowing is what rules out data races: memory is written only through `&mut Tensor` or a `ViewMut`, which cannot
 //! be split or cloned, and a device runs its work in order. Plans borrow nothing, so they take `turns` instead.
 
+#[cfg(feature = "ndarray")]
+mod arrays;
 mod copy;
 mod layout;
 mod memory;
+mod owner;
 mod turns;
 mod view;
 
@@ -35,7 +38,12 @@ impl<T: Element> Tensor<T> {
     /// A tensor of zeros.
     pub fn zeros(device: &Device, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
         let layout = Layout::dense(T::DTYPE, shape.as_ref())?;
-        Ok(Tensor { buffer: Buffer::new(device, layout.bytes())?, layout, element: PhantomData })
+        Ok(Tensor::over(Buffer::new(device, layout.bytes())?, layout))
+    }
+
+    /// The layout is dense, of elements of type `T`, and lies within the buffer, which no other tensor has.
+    pub(crate) fn over(buffer: Arc<Buffer>, layout: Layout) -> Tensor<T> {
+        Tensor { buffer, layout, element: PhantomData }
     }
 
     /// A copy of `data`, which holds the elements in row-major order.
@@ -69,6 +77,14 @@ impl<T: Element> Tensor<T> {
     /// Waits for earlier launches, and returns the elements in row-major order.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         self.operand().to_vec()
+    }
+
+    /// [`Tensor::to_vec`], for a thread that must not wait for a WebGPU device, as a browser's must not.
+    ///
+    /// It works under any executor, and sees the launches that came before its first poll. On other devices, that poll
+    /// does all that `to_vec` does.
+    pub async fn to_vec_async(&self) -> Result<Vec<T>> {
+        self.operand().to_vec_async().await
     }
 
     /// Waits for earlier launches, and copies the elements to `out`, which must have just as many.

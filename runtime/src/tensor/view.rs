@@ -30,7 +30,7 @@ impl<'a, T: Element> View<'a, T> {
     pub fn from_slice(shape: impl AsRef<[usize]>, data: &'a [T]) -> Result<View<'a, T>> {
         let layout = Layout::dense(T::DTYPE, shape.as_ref())?;
         check_length(&layout, data.len())?;
-        Ok(View { memory: Memory::Borrowed(data.as_ptr().expose_provenance()), layout, borrow: PhantomData })
+        Ok(View::over(Memory::Borrowed(data.as_ptr().expose_provenance()), layout))
     }
 }
 
@@ -39,7 +39,7 @@ impl<'a, T: Element> ViewMut<'a, T> {
     pub fn from_slice(shape: impl AsRef<[usize]>, data: &'a mut [T]) -> Result<ViewMut<'a, T>> {
         let layout = Layout::dense(T::DTYPE, shape.as_ref())?;
         check_length(&layout, data.len())?;
-        Ok(ViewMut { memory: Memory::Borrowed(data.as_mut_ptr().expose_provenance()), layout, borrow: PhantomData })
+        Ok(ViewMut::over(Memory::Borrowed(data.as_mut_ptr().expose_provenance()), layout))
     }
 
     /// The same elements, for reading.
@@ -63,7 +63,12 @@ macro_rules! common {
     ($view:ident) => {
         impl<'a, T: Element> $view<'a, T> {
             pub(super) fn new(operand: Operand<'a>) -> Self {
-                $view { memory: operand.memory, layout: operand.layout.clone(), borrow: PhantomData }
+                Self::over(operand.memory, operand.layout.clone())
+            }
+
+            /// The layout is of elements of type `T` within the memory, which are borrowed as this kind of view needs.
+            pub(crate) fn over(memory: Memory<'a>, layout: Layout) -> Self {
+                $view { memory, layout, borrow: PhantomData }
             }
 
             /// Its extents.
@@ -125,7 +130,8 @@ macro_rules! common {
         impl<T: Element> fmt::Debug for $view<'_, T> {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 let (name, shape, strides) = (stringify!($view), self.shape(), self.layout.strides());
-                let place = self.operand().buffer().map_or("a slice", |buffer| buffer.device.name());
+                let place =
+                    self.operand().device().map_or("no memory", |device| device.map_or("a slice", Device::name));
                 write!(f, "{name}<{}> of shape {shape:?} with strides {strides:?} on {place}", T::DTYPE)
             }
         }

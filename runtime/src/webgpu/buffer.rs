@@ -1,17 +1,18 @@
 //! Buffers, and copies of any bytes to and from them, although WebGPU copies only whole words.
 
+use std::any::Any;
 use std::mem::MaybeUninit;
 use std::sync::{Arc, mpsc};
 
-use wgpu::BufferUsages;
+use wgpu::{BufferAsyncError, BufferUsages, BufferView};
 
 use super::Gpu;
-use crate::Result;
 use crate::counters::Event;
-use crate::device::Storage;
+use crate::device::{Delivery, Storage};
 use crate::error::error;
+use crate::{Result, tensor};
 
-const WORD: u64 = wgpu::COPY_BUFFER_ALIGNMENT;
+pub(super) const WORD: u64 = wgpu::COPY_BUFFER_ALIGNMENT;
 
 /// Buffers and bindings are padded to the widest element that a shader may declare, a `vec4<u32>`.
 pub(super) const PADDING: u64 = 16;
@@ -21,14 +22,27 @@ const CHUNK: usize = 32 << 20;
 
 pub(super) struct Buffer {
     pub raw: wgpu::Buffer,
-    /// Its size without the padding.
-    bytes: u64,
-    gpu: Arc<Gpu>,
+    /// Its size without the padding, which a caller's buffer does not have.
+    pub bytes: u64,
+    pub gpu: Arc<Gpu>,
 }
 
 impl Buffer {
     pub fn new(gpu: &Arc<Gpu>, bytes: u64) -> Result<Buffer> {
         Ok(Buffer { raw: gpu.with(|_| gpu.buffer(bytes, BufferUsages::STORAGE))?, bytes, gpu: Arc::clone(gpu) })
+    }
+
+    /// What lies behind a tensor, if that is on wgpu.
+    pub fn of(buffer: &tensor::Buffer) -> Option<&Buffer> {
+        (&*buffer.storage as &dyn Any).downcast_ref()
+    }
+
+    /// Fails unless the buffer, which may be a caller's, was made for this.
+    pub fn require(&self, usage: BufferUsages, purpose: &str) -> Result<()> {
+        match usage.difference(self.raw.usage()).iter_names().next() {
+            None => Ok(()),
+            Some((name, _)) => Err(error!(Invalid, "the wgpu buffer lacks the usage {name}, which {purpose} needs")),
+        }
     }
 
     /// Writes `part`, which lies within one word.
@@ -55,6 +69,10 @@ impl Storage for Buffer {
     unsafe fn upload(&self, offset: u64, data: &[u8]) -> Result<()> {
         let (head, rest) = data.split_at(data.len().min((offset.next_multiple_of(WORD) - offset) as usize));
         let (body, tail) = rest.split_at(rest.len() - rest.len() % WORD as usize);
+        self.require(BufferUsages::COPY_DST, "a write")?;
+        if body.len() < data.len() {
+            self.require(BufferUsages::COPY_SRC, "a write to part of a word")?;
+        }
         self.gpu.with(|_| {
             self.patch(offset, head)?;
             let mut at = offset + head.len() as u64;
@@ -73,11 +91,18 @@ impl Storage for Buffer {
     }
 
     unsafe fn download(&self, offset: u64, out: &mut [MaybeUninit<u8>]) -> Result<()> {
+        self.require(BufferUsages::COPY_SRC, "a read or a strided write")?;
         self.gpu.with(|_| {
             (offset..).step_by(CHUNK).zip(out.chunks_mut(CHUNK)).try_for_each(|(at, chunk)| {
                 self.gpu.read(&self.raw, at, chunk.len() as u64, |bytes| _ = chunk.write_copy_of_slice(bytes))
             })
         })
+    }
+
+    fn order(&self, offset: u64, bytes: u64) -> Option<Delivery<'_>> {
+        let allowed = self.require(BufferUsages::COPY_SRC, "a read");
+        let ordered = allowed.map(|()| self.gpu.order(&self.raw, offset, bytes.max(1).next_multiple_of(WORD)));
+        Some(Box::pin(async { Ok(Box::new(ordered?.await?) as _) }))
     }
 }
 
@@ -115,11 +140,17 @@ impl Gpu {
         let (sender, receiver) = mpsc::channel();
         staging.map_async(wgpu::MapMode::Read, .., move |result| _ = sender.send(result));
         self.wait()?;
-        let failed = |cause: &dyn std::error::Error| error!(Driver, "wgpu could not map a buffer: {cause}");
-        receiver.try_recv().map_err(|cause| failed(&cause))?.map_err(|cause| failed(&cause))?;
-        visit(&staging.get_mapped_range(..).map_err(|cause| failed(&cause))?);
+        // Another thread that polls the device may have taken the callback, and not yet have called it.
+        visit(&self.mapped(staging, receiver.recv().ok())?);
         staging.unmap();
         Ok(())
+    }
+
+    /// A staging buffer's bytes, given the answer to the request to map it.
+    pub fn mapped(&self, staging: &wgpu::Buffer, answer: Option<Result<(), BufferAsyncError>>) -> Result<BufferView> {
+        // Any other cause reaches an error scope, whose error goes first. On a caller's device this is the one sign.
+        answer.and_then(Result::ok).ok_or_else(|| self.loss("it maps no buffer"))?;
+        staging.get_mapped_range(..).map_err(|cause| error!(Driver, "wgpu could not map a buffer: {cause}"))
     }
 
     fn create(&self, size: u64, usage: BufferUsages) -> Result<wgpu::Buffer> {

@@ -1,5 +1,6 @@
-//! An open adapter, and the one way to use it: under its lock, with every wgpu error turned into an `Err`.
+//! An open adapter, and the way to use it: under its lock, with every wgpu error turned into an `Err`.
 
+use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -17,6 +18,8 @@ pub(super) struct Gpu {
     pub features: Features,
     pub limits: wgpu::Limits,
     pub info: wgpu::AdapterInfo,
+    /// Whether it is a caller's, whose callbacks are not ours to set, and whose buffers may each hold several tensors.
+    pub foreign: bool,
     cache: Mutex<Cache>,
     /// Why the device is of no more use.
     lost: Arc<OnceLock<String>>,
@@ -24,7 +27,7 @@ pub(super) struct Gpu {
 
 impl Gpu {
     /// Opens the best adapter that runs compute shaders, with all that it offers.
-    pub fn open() -> Result<Gpu> {
+    pub async fn open() -> Result<Gpu> {
         let backends = wgpu::Instance::enabled_backend_features();
         if backends.is_empty() {
             return Err(error!(Unavailable, "wgpu has no back end for this platform"));
@@ -32,7 +35,7 @@ impl Gpu {
         // The default flags would load the validation layers in a debug build, and slow its kernels.
         let flags = wgpu::InstanceFlags::empty();
         let descriptor = wgpu::InstanceDescriptor { flags, ..wgpu::InstanceDescriptor::new_without_display_handle() };
-        let mut adapters = block_on(wgpu::Instance::new(descriptor.with_env()).enumerate_adapters(backends));
+        let mut adapters = wgpu::Instance::new(descriptor.with_env()).enumerate_adapters(backends).await;
         adapters.retain(|adapter| {
             adapter.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
         });
@@ -45,23 +48,28 @@ impl Gpu {
         let adapter = adapter.ok_or_else(|| error!(Unavailable, "no WebGPU adapter was found"))?;
         let features =
             adapter.features() & Feature::ALL.iter().copied().map(spelling).fold(Features::empty(), Features::union);
-        let (info, limits) = (adapter.get_info(), adapter.limits());
-        let (device, queue) = block_on(adapter.request_device(&wgpu::DeviceDescriptor {
+        let descriptor = wgpu::DeviceDescriptor {
             label: Some("tilekiln"),
             required_features: features,
-            required_limits: limits.clone(),
+            required_limits: adapter.limits(),
             ..Default::default()
-        }))
-        .map_err(|cause| error!(Unavailable, "the adapter {} did not open: {cause}", info.name))?;
+        };
+        let (device, queue) = (adapter.request_device(&descriptor).await)
+            .map_err(|cause| error!(Unavailable, "the adapter {} did not open: {cause}", adapter.get_info().name))?;
 
-        let lost = Arc::new(OnceLock::new());
-        let (on_loss, on_error) = (Arc::clone(&lost), Arc::clone(&lost));
-        device.set_device_lost_callback(move |reason, message| {
+        let gpu = Gpu::new(device, queue, false);
+        let (on_loss, on_error) = (Arc::clone(&gpu.lost), Arc::clone(&gpu.lost));
+        gpu.device.set_device_lost_callback(move |reason, message| {
             _ = on_loss.set(if message.is_empty() { format!("{reason:?}") } else { message });
         });
         // Every call of ours is in a scope. An error outside them belongs to no call, so no result can be trusted.
-        device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(one_line(&error))));
-        Ok(Gpu { device, queue, features, limits, info, cache: Mutex::default(), lost })
+        gpu.device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(one_line(&error))));
+        Ok(gpu)
+    }
+
+    pub fn new(device: wgpu::Device, queue: wgpu::Queue, foreign: bool) -> Gpu {
+        let (features, limits, info) = (device.features(), device.limits(), device.adapter_info());
+        Gpu { device, queue, features, limits, info, foreign, cache: Mutex::default(), lost: Arc::default() }
     }
 
     /// wgpu's names for what the device lacks of a feature, if it lacks anything.
@@ -84,22 +92,39 @@ impl Gpu {
     /// The result of `work`, unless wgpu reported an error meanwhile. Whatever is kept for later is made inside one of
     /// these, so that an invalid object is never kept.
     pub fn catching<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        block_on(self.caught(work))
+    }
+
+    /// [`Gpu::catching`], for a thread that must not wait: a browser gives its verdict later. `work` is done at once.
+    pub fn caught<T, W: FnOnce() -> Result<T>>(&self, work: W) -> impl Future<Output = Result<T>> + use<'_, T, W> {
         let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
         let scopes = filters.map(|filter| self.device.push_error_scope(filter));
-        // wgpu panics when it waits on a lost device.
-        let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-            let message = panic.downcast_ref::<String>().map_or("wgpu panicked", String::as_str);
-            _ = self.lost.set(one_line(&message));
-            self.check_alive().and(Err(error!(Driver, "{message}")))
-        });
+        let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(self.lose(&*panic)));
         // Scopes close innermost first. That puts a lack of memory before the invalid uses that follow from it.
-        let errors: Vec<_> = scopes.into_iter().rev().filter_map(|scope| block_on(scope.pop())).collect();
-        self.check_alive()?;
-        match errors.first() {
-            None => result,
-            Some(wgpu::Error::OutOfMemory { .. }) => Err(error!(OutOfMemory, "{} is out of memory", self.info.name)),
-            Some(cause) => Err(error!(Driver, "wgpu: {}", one_line(cause))),
+        let [outer, middle, inner] = scopes;
+        let verdicts = [inner.pop(), middle.pop(), outer.pop()];
+        async move {
+            let mut first = None;
+            for verdict in verdicts {
+                first = first.or(verdict.await.map(|cause| match cause {
+                    wgpu::Error::OutOfMemory { .. } => error!(OutOfMemory, "{} is out of memory", self.info.name),
+                    _ => error!(Driver, "wgpu: {}", one_line(&cause)),
+                }));
+            }
+            self.check_alive()?;
+            first.map_or(result, Err)
         }
+    }
+
+    /// Gives the device up after a panic of wgpu's, which is how that answers a wait on a lost device.
+    pub fn lose(&self, panic: &(dyn Any + Send)) -> Error {
+        let message = panic.downcast_ref::<String>().map_or("wgpu panicked", String::as_str);
+        self.loss(self.lost.get_or_init(|| one_line(&message)))
+    }
+
+    /// The error for a device that is lost.
+    pub fn loss(&self, why: &str) -> Error {
+        error!(DeviceLost, "{} is lost: {why}", self.info.name)
     }
 
     /// Waits for all that was submitted.
@@ -113,8 +138,8 @@ impl Gpu {
         error!(Unsupported, "{what}, over the adapter's {name} of {limit}")
     }
 
-    fn check_alive(&self) -> Result<()> {
-        self.lost.get().map_or(Ok(()), |why| Err(error!(DeviceLost, "{} is lost: {why}", self.info.name)))
+    pub fn check_alive(&self) -> Result<()> {
+        self.lost.get().map_or(Ok(()), |why| Err(self.loss(why)))
     }
 }
 
@@ -138,7 +163,7 @@ fn a_lost_device_is_an_error() {
     if !tilekiln_lanes::wanted() {
         return;
     }
-    let gpu = Gpu::open().unwrap();
+    let gpu = block_on(Gpu::open()).unwrap();
     let buffer = gpu.with(|_| gpu.buffer(4, wgpu::BufferUsages::STORAGE)).unwrap();
     gpu.device.destroy();
     let expect = Err(error!(DeviceLost, "{} is lost: Destroyed", gpu.info.name));

@@ -1,19 +1,20 @@
 //! The `wgpu` device. A launch is one compute pass in one submission.
 
 mod buffer;
+mod foreign;
 mod gpu;
+mod order;
 mod pipeline;
 mod plan;
 mod probe;
 #[cfg(test)]
 mod tests;
 
-use std::any::Any;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use buffer::{Buffer, PADDING};
+use buffer::{Buffer, PADDING, WORD};
 use gpu::Gpu;
 use pipeline::Pipeline;
 use tilekiln_bundle::{Arch, Code, Feature, GpuGrid, Machine, Word};
@@ -61,19 +62,19 @@ struct Binding {
 }
 
 impl WebGpu {
-    pub fn open(chain: Vec<Arch>) -> Result<WebGpu> {
-        WebGpu::new(Gpu::open()?, chain)
+    pub async fn open(chain: Vec<Arch>) -> Result<WebGpu> {
+        WebGpu::new(Gpu::open().await?, chain).await
     }
 
     /// The device with those rungs of `chain` that the adapter has.
-    fn new(gpu: Gpu, mut chain: Vec<Arch>) -> Result<WebGpu> {
+    async fn new(gpu: Gpu, mut chain: Vec<Arch>) -> Result<WebGpu> {
         if let Some(feature) = gpu.lack(Feature::Subgroups) {
             chain.retain(|&arch| arch != Arch::WgslSubgroups);
             if chain.is_empty() {
                 return Err(error!(Unavailable, "{} lacks the feature {feature}", gpu.info.name));
             }
         }
-        gpu.check_loops()?;
+        gpu.check_loops().await?;
         Ok(WebGpu { machine: configured(Machine::new(gpu.hardware(), &chain))?, gpu: Arc::new(gpu) })
     }
 
@@ -184,13 +185,19 @@ impl WebGpu {
     fn bind(&self, selected: &Selected<'_>, id: TensorId, temps: &[wgpu::Buffer]) -> Result<(Binding, u64)> {
         let layout = selected.locate(id, 0).0;
         let buffer = match selected.call.operand(id).and_then(|operand| operand.buffer()) {
-            Some(buffer) => (&*buffer.storage as &dyn Any).downcast_ref::<Buffer>().map(|buffer| &buffer.raw),
+            Some(buffer) => Buffer::of(buffer).map(|buffer| &buffer.raw),
             None => selected.temps.slots.iter().find(|slot| slot.id == id).map(|slot| &temps[slot.region]),
         };
-        let buffer = buffer.expect("a checked call's tensors are on this device").clone();
+        let mut buffer = buffer.expect("a checked call's tensors are on this device").clone();
+        // A caller's buffer has no padding, so it may be too short for the one element that every binding must hold.
+        if layout.count() == 0 && buffer.size() < PADDING {
+            buffer = self.gpu.buffer(0, BufferUsages::STORAGE)?;
+        }
         let lead = layout.offset_bytes() % BINDING_ALIGNMENT;
         let size = self.binding_size(selected, id, lead + layout.reach_bytes())?;
-        Ok((Binding { buffer, offset: layout.offset_bytes() - lead, size }, lead / layout.element_bytes()))
+        let offset = layout.offset_bytes() - lead;
+        let size = size.min((buffer.size() - offset) / WORD * WORD);
+        Ok((Binding { buffer, offset, size }, lead / layout.element_bytes()))
     }
 
     /// The size of a binding that holds so many bytes of a tensor.
@@ -260,6 +267,9 @@ impl Backend for WebGpu {
     }
 
     fn launch(&self, call: &Call<'_>, temps: &mut Temps) -> Result<Launch> {
+        if self.gpu.foreign {
+            foreign::check_sharing(call)?;
+        }
         self.gpu.with(|cache| {
             let (selected, buffers) = call.select_with(&self.machine, temps, |one| self.reserve(one, cache))?;
             self.run(&selected, &buffers, cache)?;
@@ -273,6 +283,8 @@ impl Backend for WebGpu {
     }
 
     fn sync(&self) -> Result<()> {
-        self.gpu.with(|_| self.gpu.wait())
+        // No callback of ours hears of the loss of a caller's device, but mapping a buffer finds it out.
+        let gpu = &*self.gpu;
+        gpu.with(|_| if gpu.foreign { gpu.map(&gpu.staging(WORD)?, |_| {}) } else { gpu.wait() })
     }
 }

@@ -24,14 +24,15 @@ fn probe() {
 }";
 
 impl Gpu {
-    pub fn check_loops(&self) -> Result<()> {
+    pub async fn check_loops(&self) -> Result<()> {
         // A virtual GPU may pass its work to a software one. A browser cannot wait for the answer, and has no lavapipe.
         let hardware = matches!(self.info.device_type, DeviceType::DiscreteGpu | DeviceType::IntegratedGpu);
-        if hardware || self.info.backend == Backend::BrowserWebGpu { Ok(()) } else { self.probe(SHADER) }
+        if hardware || self.info.backend == Backend::BrowserWebGpu { Ok(()) } else { self.probe(SHADER).await }
     }
 
-    fn probe(&self, source: &str) -> Result<()> {
-        let count = self.with(|_| self.count_trips(source))?;
+    async fn probe(&self, source: &str) -> Result<()> {
+        let counted = self.order(&self.with(|_| self.count_trips(source))?, 0, 4).await?;
+        let count = u32::from_le_bytes(counted.as_chunks().0[0]);
         if count == TRIPS {
             return Ok(());
         }
@@ -43,7 +44,8 @@ impl Gpu {
         ))
     }
 
-    fn count_trips(&self, source: &str) -> Result<u32> {
+    /// Starts the loop, and returns the buffer whose first word it leaves its count in.
+    fn count_trips(&self, source: &str) -> Result<wgpu::Buffer> {
         let (device, buffer) = (&self.device, self.buffer(8, BufferUsages::STORAGE)?);
         let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label: None,
@@ -66,9 +68,7 @@ impl Gpu {
         drop(pass);
         self.queue.write_buffer(&buffer, 0, &TRIPS.to_le_bytes());
         self.queue.submit([encoder.finish()]);
-        let mut count = [0; 4];
-        self.read(&buffer, 0, 4, |bytes| count.copy_from_slice(bytes))?;
-        Ok(u32::from_le_bytes(count))
+        Ok(buffer)
     }
 }
 
@@ -77,9 +77,10 @@ fn a_driver_that_caps_loops_is_refused() {
     if !tilekiln_lanes::wanted() {
         return;
     }
-    let gpu = Gpu::open().unwrap();
-    assert_eq!(gpu.probe(SHADER), Ok(()));
-    let error = gpu.probe(&SHADER.replace("count < trips", "count < min(trips, 65535u)")).unwrap_err();
+    let gpu = pollster::block_on(Gpu::open()).unwrap();
+    assert_eq!(pollster::block_on(gpu.probe(SHADER)), Ok(()));
+    let capped = SHADER.replace("count < trips", "count < min(trips, 65535u)");
+    let error = pollster::block_on(gpu.probe(&capped)).unwrap_err();
     assert!(error.to_string().contains("left a loop of 262144 iterations after 65535"), "{error}");
     assert_eq!(error.kind(), crate::ErrorKind::Unavailable);
 }

@@ -1,5 +1,6 @@
 //! What lavapipe does not show unless it is made to: a poorer adapter, and wgpu's own errors.
 
+use pollster::block_on;
 use tilekiln_bundle::{Arch, Artifact, Code, Feature, GpuGrid, Guard, Machine, Word};
 use tilekiln_ir::TensorId;
 use wgpu::{BufferUsages, Features, Limits};
@@ -9,7 +10,7 @@ use crate::ErrorKind;
 
 /// The adapter, posing as one with no more than WebGPU requires.
 fn least() -> Option<Gpu> {
-    let mut gpu = tilekiln_lanes::wanted().then(|| Gpu::open().unwrap())?;
+    let mut gpu = tilekiln_lanes::wanted().then(|| block_on(Gpu::open()).unwrap())?;
     (gpu.features, gpu.limits) = (Features::empty(), Limits::default());
     Some(gpu)
 }
@@ -44,8 +45,9 @@ fn what_the_adapter_lacks_is_named() {
 #[test]
 fn without_subgroups_there_is_only_the_core_rung() {
     let (Some(gpu), Some(again)) = (least(), least()) else { return };
-    assert_eq!(WebGpu::new(gpu, vec![Arch::WgslSubgroups, Arch::WgslCore]).unwrap().machine.rungs, [Arch::WgslCore]);
-    let error = WebGpu::new(again, vec![Arch::WgslSubgroups]).err().unwrap();
+    let device = block_on(WebGpu::new(gpu, vec![Arch::WgslSubgroups, Arch::WgslCore])).unwrap();
+    assert_eq!(device.machine.rungs, [Arch::WgslCore]);
+    let error = block_on(WebGpu::new(again, vec![Arch::WgslSubgroups])).err().unwrap();
     assert!(
         error.kind() == ErrorKind::Unavailable && error.to_string().ends_with("lacks the feature SUBGROUP"),
         "{error}"

@@ -13,6 +13,7 @@ use crate::{Device, Result, plan};
 
 impl Operand<'_> {
     pub(crate) fn to_vec<T: Element>(self) -> Result<Vec<T>> {
+        self.device()?;
         let mut values = reserve::<T>(self.layout.count())?;
         // SAFETY: the vector has room for every element, and each is valid after a read that succeeds.
         unsafe {
@@ -46,11 +47,12 @@ impl Operand<'_> {
 
     /// A dense copy on `device`, of elements of type `T`.
     pub(crate) fn to<T: Element>(self, device: &Device) -> Result<Tensor<T>> {
+        let is_local = self.remote()?.is_none();
         let mut copy = Tensor::zeros(device, self.layout.shape())?;
         if device.backend().is_host() {
             // SAFETY: the new tensor is in the host's memory, and has room for every element.
             unsafe { self.read_raw(copy.operand().address() as *mut u8)? };
-        } else if self.remote()?.is_none() && self.layout.is_dense() && self.layout.count() > 0 {
+        } else if is_local && self.layout.is_dense() && self.layout.count() > 0 {
             let claim = self.claim(false)?;
             let _turn = Turn::take(claim.as_slice());
             // SAFETY: the elements lie side by side in the host's memory, which nothing writes to during the borrow and
@@ -66,6 +68,7 @@ impl Operand<'_> {
     }
 
     pub(crate) fn read<T: Element>(self, out: &mut [T]) -> Result<()> {
+        self.device()?;
         check_length(self.layout, out.len())?;
         if T::DTYPE == DType::Bool {
             // A read that fails half way must not leave a byte other than 0 or 1 in the caller's slice.

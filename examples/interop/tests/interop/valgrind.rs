@@ -9,6 +9,9 @@ use tilekiln::{View, ViewMut};
 /// Memcheck's first client request, which makes memory inaccessible. The third makes it accessible and defined.
 const NO_ACCESS: usize = 0x4d43_0000;
 
+/// The one case that may read more: a gather takes an element of 1 or 2 bytes as part of its aligned word.
+const NARROW_GATHERS: &str = "cpu::exact::gathers_of_narrow_elements";
+
 /// Has Memcheck report any access to these elements. Without valgrind it does nothing.
 pub fn forbid<T>(elements: &[T]) {
     request([NO_ACCESS, elements.as_ptr().addr(), size_of_val(elements), 0, 0, 0]);
@@ -42,16 +45,15 @@ fn memcheck(options: &[&str], filter: &[&str]) -> String {
 #[test]
 fn no_case_touches_a_byte_that_is_not_its_own() {
     if tilekiln_lanes::wanted() {
-        let report = memcheck(&["--partial-loads-ok=no"], &["cpu::", "--skip", "narrow_elements"]);
+        let report = memcheck(&["--partial-loads-ok=no"], &["cpu::", "--skip", NARROW_GATHERS]);
         assert!(report.is_empty(), "{report}");
     }
 }
 
-/// A gather reads a narrow element as part of its aligned word.
 #[test]
-fn narrow_elements_are_read_within_their_words() {
+fn a_gather_stays_within_the_words_of_its_elements() {
     if tilekiln_lanes::wanted() {
-        let report = memcheck(&["--partial-loads-ok=yes"], &["_of_narrow_elements"]);
+        let report = memcheck(&["--partial-loads-ok=yes"], &[NARROW_GATHERS]);
         assert!(report.is_empty(), "{report}");
     }
 }

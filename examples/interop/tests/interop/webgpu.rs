@@ -148,6 +148,25 @@ fn a_buffer_that_does_not_suit_is_refused() -> Result<()> {
 }
 
 #[test]
+fn a_buffer_is_not_used_while_the_caller_has_it_mapped() -> Result<()> {
+    let Some((caller, device)) = Caller::plain() else { return Ok(()) };
+    let mapped = wgpu::BufferDescriptor { label: None, size: 24, usage: ALL, mapped_at_creation: true };
+    let buffer = caller.device.create_buffer(&mapped);
+    let (x, mut y) = (Tensor::from_slice(&device, [2, 3], &X)?, Tensor::from_wgpu(&device, buffer.clone(), 0, [2, 3])?);
+    for result in
+        [kernels::below_max(&x, &mut y), y.write(&X), y.to_vec().map(drop), block_on(y.to_vec_async()).map(drop)]
+    {
+        let error = result.unwrap_err();
+        assert!(error.kind() == ErrorKind::Driver && error.to_string().contains("mapped"), "{error}");
+    }
+    buffer.unmap();
+    assert_eq!(y.to_vec()?, [0.0; 6]);
+    kernels::below_max(&x, &mut y)?;
+    assert_eq!(y.to_vec()?, BELOW_MAX);
+    Ok(())
+}
+
+#[test]
 fn a_missing_usage_is_named_when_it_is_needed() -> Result<()> {
     let Some((caller, device)) = Caller::plain() else { return Ok(()) };
     let tensor = |usage| Tensor::<u8>::from_wgpu(&device, caller.buffer(&[1; 8], usage), 0, [1, 8]);
@@ -226,15 +245,22 @@ fn the_callers_limits_and_features_hold() -> Result<()> {
     assert_eq!((launch(&device)?, device.last_launch().unwrap().arch), (BELOW_MAX.to_vec(), "core"));
 
     let plain = Limits::default;
+    // wgpu takes the greatest of these three.
+    let one_buffer = Limits {
+        max_storage_buffers_per_shader_stage: 1,
+        max_storage_buffers_in_vertex_stage: 1,
+        max_storage_buffers_in_fragment_stage: 1,
+        ..plain()
+    };
     for (limits, kind, name) in [
-        (Limits { max_storage_buffers_per_shader_stage: 1, ..plain() }, ErrorKind::Unsupported, "_shader_stage of 1"),
+        (one_buffer, ErrorKind::Unsupported, "_shader_stage of 1"),
         (Limits { max_compute_invocations_per_workgroup: 2, ..plain() }, ErrorKind::Unsupported, "_workgroup of 2"),
         (Limits { max_storage_buffer_binding_size: 16, ..plain() }, ErrorKind::Unsupported, "_binding_size of 16"),
         (Limits { max_buffer_size: 16, ..plain() }, ErrorKind::Unsupported, "max_buffer_size of 16"),
         (Limits::downlevel_webgl2_defaults(), ErrorKind::Unavailable, "_per_dimension is 0, so it runs no kernel"),
         (Limits { min_storage_buffer_offset_alignment: 512, ..plain() }, ErrorKind::Unavailable, "_alignment is 512"),
     ] {
-        let error = launch(&Caller::new(limits).lend()).unwrap_err();
+        let error = launch(&Caller::new(limits).lend()).expect_err(name);
         assert!(error.kind() == kind && error.to_string().contains(name), "{name}: {error}");
     }
 

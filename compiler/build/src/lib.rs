@@ -19,6 +19,8 @@ mod jobs;
 mod package;
 mod packer;
 mod places;
+#[doc(hidden)]
+pub mod tools;
 mod tuning;
 
 use std::path::PathBuf;

@@ -1,0 +1,7 @@
+//! Runs the `tilekiln` command as a user would. The kernels are compiled by this process, as by a build.rs.
+
+extern crate tilekiln_build as tilekiln;
+
+mod harness;
+mod kernels;
+mod listing;

@@ -27,7 +27,7 @@ lack() {
     cc | c++) type -P "$1" >/dev/null || echo "$1 (Debian: build-essential)" ;;
     apt-get)
         type -P apt-get >/dev/null ||
-            echo "qemu-aarch64, aarch64-linux-gnu-gcc and aarch64-linux-gnu-objdump, or Debian's apt-get to fetch them"
+            echo "Debian's apt-get, which fetches Chromium, and qemu and an aarch64 compiler unless the machine has them"
         ;;
     node | npm) type -P "$1" >/dev/null || echo "$1, of Node.js 20 or newer, for Tint" ;;
     flock) type -P flock >/dev/null || echo "flock (Debian: util-linux)" ;;
@@ -58,6 +58,7 @@ is_installed() {
     local witness=bin/python
     [[ $1 != vulkan ]] || witness=lavapipe.json
     [[ $1 != mpi ]] || witness=programs/mpirun
+    [[ $1 != chromium ]] || witness=programs/chromium
     [[ $1 != tint ]] || witness=node_modules/webgpu/package.json
     if [[ $1 == aarch64 ]]; then
         if has_aarch64_programs; then return 0; fi
@@ -73,15 +74,20 @@ make_python_kit() {
 }
 
 # Unpacks the packages, and those of their dependencies that the machine lacks. It needs no root, and changes no system.
-make_aarch64_kit() {
-    local folder=$tools/aarch64 package program flag
+make_debian_kit() {
+    local folder=$tools/$1 package
     local apt=(apt-get -qq -o "Dir::State::Lists=$folder/apt/lists" -o "Dir::Cache=$folder/apt" -o Debug::NoLocking=1
         -o "APT::Sandbox::User=$(id -un)")
     mkdir -p "$folder"/apt/{lists,archives}/partial "$folder/programs"
     "${apt[@]}" update
-    pins aarch64 | xargs "${apt[@]}" install --download-only --reinstall --no-install-recommends
+    pins "$1" | xargs "${apt[@]}" install --download-only --reinstall --no-install-recommends
     for package in "$folder"/apt/archives/*.deb; do dpkg-deb --extract "$package" "$folder"; done
     rm -r "$folder/apt"
+}
+
+make_aarch64_kit() {
+    local folder=$tools/aarch64 program flag
+    make_debian_kit aarch64
     for program in "${aarch64_programs[@]}"; do
         flag=()
         [[ $program != *-gcc ]] || flag=("--sysroot=$folder")
@@ -94,6 +100,30 @@ make_aarch64_kit() {
     done
 }
 
+# The wrapper hides lavapipe, so that Chromium finds its own SwiftShader, and gives it the same fonts on every machine.
+make_chromium_kit() {
+    local folder=$tools/chromium
+    local system=$folder/usr/lib/x86_64-linux-gnu
+    local libraries=$system:$system/pulseaudio:$folder/lib/x86_64-linux-gnu
+    make_debian_kit chromium
+    cat >"$folder/fonts.conf" <<'TEXT'
+<fontconfig>
+  <dir prefix="relative">usr/share/fonts</dir>
+  <cachedir prefix="relative">font-cache</cachedir>
+  <alias><family>monospace</family><prefer><family>DejaVu Sans Mono</family></prefer></alias>
+  <alias><family>sans-serif</family><prefer><family>DejaVu Sans</family></prefer></alias>
+</fontconfig>
+TEXT
+    {
+        echo '#!/usr/bin/env bash'
+        echo 'unset VK_DRIVER_FILES VK_ICD_FILENAMES'
+        echo "export LD_LIBRARY_PATH=${libraries@Q} FONTCONFIG_FILE=${folder@Q}/fonts.conf"
+        echo "exec ${folder@Q}/usr/lib/chromium/chromium \"\$@\""
+    } >"$folder/programs/chromium"
+    chmod +x "$folder/programs/chromium"
+    "$folder/programs/chromium" --version >/dev/null
+}
+
 make_conda_kit() {
     micromamba create --yes --quiet --prefix "$tools/$1" --override-channels --channel conda-forge \
         --file "$root/tests/tools/$1.txt"
@@ -103,6 +133,7 @@ make_kit() {
     local folder=$tools/$1 program
     case $1 in
     aarch64) make_aarch64_kit ;;
+    chromium) make_chromium_kit ;;
     lint | peers) make_python_kit "$1" ;;
     nvidia)
         make_python_kit nvidia
@@ -153,7 +184,7 @@ install() {
         if is_installed "$kit"; then continue; fi
         wanted+=("$kit")
         case $kit in
-        aarch64) needs+=(apt-get) ;;
+        aarch64 | chromium) needs+=(apt-get) ;;
         tint) needs+=(node npm) ;;
         mpi | vulkan) needs+=(micromamba) ;;
         peers) needs+=(python3 c++) ;;

@@ -74,6 +74,11 @@ fn source_line(location: &Location) -> Option<String> {
     source.lines().nth((location.line as usize).checked_sub(1)?).map(str::to_owned)
 }
 
+/// What to say of a panic in the compiler, which [`catch`] has caught.
+pub fn bug(panic: &Diagnostic) -> String {
+    format!("the compiler has a bug: it panicked at {}: {}", panic.location, panic.message)
+}
+
 /// Runs `work`, and turns a panic into a diagnostic at the line that panicked, with nothing printed.
 pub fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Diagnostic> {
     thread_local! {

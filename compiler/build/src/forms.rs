@@ -56,7 +56,7 @@ pub fn of<'a>(
             if !rows[..number].iter().any(|earlier| is_alike(&earlier)) {
                 let is_named = |arch: &Arch| rows.iter().filter(is_alike).any(|other| other.text.arch == *arch);
                 let rungs = rungs.iter().copied().filter(is_named).collect();
-                add(tuning::with_tiles(code.clone(), row.text), row.text.spell_tiles(), rungs);
+                add(tuning::with_tiles(code.clone(), &row.text.tiles), row.text.spell_tiles(), rungs);
             }
         }
     }

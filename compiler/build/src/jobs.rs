@@ -4,13 +4,15 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use tilekiln_bundle::{Arch, DeviceKind};
+use tilekiln_bundle::{Arch, Artifact, DeviceKind, Origin};
+use tilekiln_cpu::Toolchain;
 use tilekiln_ir::{Check, Diagnostic, Kernel, Location};
 use tilekiln_passes::Decision;
 
 use crate::cache::{Cache, Entry};
 use crate::cargo::Environment;
-use crate::failure::{Failure, catch};
+use crate::failure::{self, Failure, catch};
+use crate::forms::short_hash;
 use crate::places::Places;
 
 /// Unoptimised passes and code generators have large frames.
@@ -38,7 +40,8 @@ impl Unit {
 
     /// An identifier for this instance on a rung. Profilers show it, so it starts with the kernel's name.
     pub fn symbol_prefix(&self, arch: Arch) -> String {
-        let name: String = self.kernel.name.chars().filter(char::is_ascii).take(64).collect();
+        let is_plain = |letter: &char| letter.is_ascii_alphanumeric() || *letter == '_';
+        let name: String = self.kernel.name.chars().filter(is_plain).take(64).collect();
         format!("tilekiln_{name}_{}_{}", arch.name().replace('-', "_"), self.hash)
     }
 
@@ -46,6 +49,14 @@ impl Unit {
     pub fn decisions(&self) -> Vec<String> {
         let decisions = if self.kernel.grids.len() > 1 { &self.fused().1[..] } else { &[] };
         decisions.iter().map(|decision| self.places.restore(&decision.to_string())).collect()
+    }
+
+    /// Completes an artifact that a target has made of it, along with `object`.
+    pub fn stamp(&self, artifact: &mut Artifact, object: &[u8], origin: Origin) {
+        // The assertions still hold placeholders, so moving a kernel in its file keeps its revision.
+        let encoded = postcard::to_allocvec(&artifact).expect("artifacts are plain data");
+        artifact.origin = Origin { revision: short_hash(&[&encoded, object]), ..origin };
+        artifact.assertions.iter_mut().for_each(|text| *text = self.places.restore(text));
     }
 
     /// What the fused grids need of the dimensions, beyond what the kernel as written does.
@@ -63,10 +74,19 @@ impl Unit {
         })
     }
 
-    fn compile(&self, arch: Arch, environment: &Environment) -> Result<Entry, Diagnostic> {
+    /// Its code for one rung. A panic in the compiler is a refusal too.
+    pub fn compile(&self, arch: Arch, symbol_prefix: &str, toolchain: &Toolchain) -> Outcome {
+        match catch(|| self.generate(arch, symbol_prefix, toolchain)) {
+            Ok(Ok(entry)) => Outcome::Compiled(entry),
+            Ok(Err(refusal)) => Outcome::Refused(refusal),
+            Err(panic) => Outcome::Crashed(Diagnostic::new(&Location::default(), failure::bug(&panic))),
+        }
+    }
+
+    fn generate(&self, arch: Arch, symbol_prefix: &str, toolchain: &Toolchain) -> Result<Entry, Diagnostic> {
         let (fused, _) = self.fused();
         match arch.device() {
-            DeviceKind::Cpu => tilekiln_cpu::compile(fused, arch, &self.symbol_prefix(arch), &environment.toolchain)
+            DeviceKind::Cpu => tilekiln_cpu::compile(fused, arch, symbol_prefix, toolchain)
                 .map(|compiled| (compiled.artifacts, compiled.object)),
             #[cfg(any(feature = "cuda", feature = "wgpu"))]
             _ => tilekiln_gpu::compile(fused, arch).map(|artifacts| (artifacts, Vec::new())),
@@ -100,14 +120,11 @@ pub fn run(units: &[&Unit], environment: &Environment) -> Result<Vec<Outcome>, F
         if let Some(entry) = cache.get(name) {
             return Ok(Outcome::Cached(entry));
         }
-        Ok(match catch(|| unit.compile(*arch, environment)) {
-            Ok(Ok(entry)) => cache.put(name, &entry).map(|()| Outcome::Compiled(entry))?,
-            Ok(Err(refusal)) => Outcome::Refused(refusal),
-            Err(panic) => {
-                let message = format!("the compiler has a bug: it panicked at {}: {}", panic.location, panic.message);
-                Outcome::Crashed(Diagnostic::new(&Location::default(), message))
-            }
-        })
+        let outcome = unit.compile(*arch, &unit.symbol_prefix(*arch), &environment.toolchain);
+        if let Outcome::Compiled(entry) = &outcome {
+            cache.put(name, entry)?;
+        }
+        Ok(outcome)
     };
 
     let (next, outcomes) = (AtomicUsize::new(0), jobs.iter().map(|_| OnceLock::new()).collect::<Vec<_>>());

@@ -7,7 +7,7 @@ use crate::archive::Platform;
 use crate::cache::Entry;
 use crate::capture::{Captured, CapturedInstance};
 use crate::failure::Failure;
-use crate::forms::{Form, short_hash};
+use crate::forms::Form;
 use crate::jobs::Outcome;
 use crate::places;
 use crate::tuning::{Row, Table};
@@ -117,11 +117,8 @@ impl Packer<'_> {
             if measured.is_empty() && !form.tiles.is_empty() {
                 continue;
             }
-            // The assertions still hold placeholders, so moving a kernel in its file keeps its revision.
-            let encoded = postcard::to_allocvec(&artifact).expect("artifacts are plain data");
-            let (revision, body) = (short_hash(&[&encoded, &object]), form.body.map(|body| body as u32));
-            artifact.origin = Origin { revision, body, tiles: form.tiles.clone(), measured };
-            artifact.assertions.iter_mut().for_each(|text| *text = form.unit.places.restore(text));
+            let (body, tiles) = (form.body.map(|body| body as u32), form.tiles.clone());
+            form.unit.stamp(&mut artifact, &object, Origin { revision: 0, body, tiles, measured });
             if let Code::Cpu(grids) = &artifact.code {
                 self.symbols.extend(grids.iter().map(|grid| grid.symbol.clone()));
             }

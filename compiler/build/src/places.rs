@@ -38,6 +38,11 @@ impl Places {
         self.get(placeholder.file.trim_matches(MARK))
     }
 
+    /// Gives a kernel its real locations again.
+    pub fn put_back(&self, kernel: &mut Kernel) {
+        for_each_location(kernel, &mut |location| *location = self.location(location).cloned().unwrap_or_default());
+    }
+
     /// `text`, with the real locations.
     pub fn restore(&self, text: &str) -> String {
         let mut parts = text.split(MARK);

@@ -78,9 +78,9 @@ impl Table {
 }
 
 /// `kernel`, with a row's tile sizes in place of its own.
-pub fn with_tiles(mut kernel: Kernel, row: &TuningRow) -> Kernel {
+pub fn with_tiles(mut kernel: Kernel, tiles: &[(String, u32)]) -> Kernel {
     for axis in kernel.axes.values_mut().filter(|axis| axis.kind != AxisKind::Each) {
-        axis.hint = row.tiles.iter().find(|(name, _)| *name == axis.name).map(|&(_, size)| size).or(axis.hint);
+        axis.hint = tiles.iter().find(|(name, _)| *name == axis.name).map(|&(_, size)| size).or(axis.hint);
     }
     kernel
 }

@@ -2,7 +2,9 @@
 
 mod arguments;
 mod commands;
+mod cost;
 mod output;
+mod rebuild;
 mod source;
 
 use std::process::ExitCode;

@@ -18,6 +18,7 @@ mod roles;
 mod roll;
 mod schedule;
 mod simplify;
+pub mod stages;
 mod temps;
 mod uses;
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use tilekiln_bundle::{Arch, Artifact, Code, Guard};
 use tilekiln_ir::{Diagnostic, Kernel, Size};
+use tilekiln_passes::stages;
 
 use crate::lower::lower;
 use crate::plan::{CpuTable, SHORT_ROW, byte_factors, thin};
@@ -63,8 +64,11 @@ fn variant(
 ) -> Result<Variant, Diagnostic> {
     let mut kernel = fused.clone();
     let limits = tilekiln_passes::schedule(&mut kernel, &table);
+    stages::after("schedule", name, &kernel);
     tilekiln_passes::deal(&mut kernel, WORKERS);
+    stages::after("deal", name, &kernel);
     tilekiln_passes::roll(&mut kernel)?;
+    stages::after("roll", name, &kernel);
     let (mut functions, mut grids, mut assertions) = (Vec::new(), Vec::new(), Vec::new());
     for (number, grid) in kernel.grids.iter().enumerate() {
         let symbol = format!("{symbol_prefix}_{name}_{number}");

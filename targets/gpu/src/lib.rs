@@ -65,17 +65,21 @@ fn compile_variant(fused: &Kernel, target: Target, variant: Variant) -> Result<O
     loop {
         let (mut kernel, table) = (fused.clone(), Sizes { target, variant, squeeze, guards: Default::default() });
         let lengths = tilekiln_passes::schedule(&mut kernel, &table);
+        tilekiln_passes::stages::after("schedule", variant.name, &kernel);
         let mut findings = Findings { guards: table.guards.into_inner(), assertions: Vec::new() };
         findings.guards.extend(lengths.into_iter().map(|(length, most)| Guard::AtMost(length, most.into())));
         if findings.guards.is_empty() && variant.thin {
             return Ok(None);
         }
         tilekiln_passes::deal(&mut kernel, WORKERS);
+        tilekiln_passes::stages::after("deal", variant.name, &kernel);
         tilekiln_passes::roll(&mut kernel)?;
+        tilekiln_passes::stages::after("roll", variant.name, &kernel);
         if findings.guards.is_empty() && variant.dense && !target.warps && !has_vectors(&kernel, &target, &variant) {
             return Ok(None);
         }
         tilekiln_passes::mask(&mut kernel);
+        tilekiln_passes::stages::after("mask", variant.name, &kernel);
         let (code, excess) = compile_grids(&kernel, target, variant, &mut findings)?;
         match excess {
             Some(_) if squeeze < 8 => squeeze += 1,

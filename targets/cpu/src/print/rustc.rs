@@ -4,6 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use tilekiln_bundle::Arch;
+use tilekiln_passes::stages;
 
 use crate::Toolchain;
 
@@ -12,7 +13,6 @@ const FLAGS: &[&str] = &[
     "--edition=2021",
     "--crate-type=lib",
     "--crate-name=tilekiln_kernel",
-    "--emit=obj",
     "--cap-lints=allow",
     "-Copt-level=1",
     "-Cpanic=abort",
@@ -33,7 +33,8 @@ pub fn compile(source: &str, arch: Arch, name: &str, toolchain: &Toolchain) -> R
         .current_dir(&folder)
         .args(FLAGS)
         .args([&format!("--target={}", toolchain.triple), &format!("-Ctarget-cpu={arch}")])
-        .args(["kernel.rs", "-o", "kernel.o"])
+        .args(["kernel.rs", "--emit=obj=kernel.o"])
+        .args(stages::are_wanted().then_some("--emit=asm=kernel.s"))
         .output()
         .map_err(describe)?;
     if !output.status.success() {
@@ -41,6 +42,8 @@ pub fn compile(source: &str, arch: Arch, name: &str, toolchain: &Toolchain) -> R
         return Err(format!("rustc refused the {arch} code in {}:\n{complaint}", folder.display()));
     }
     let object = fs::read(folder.join("kernel.o")).map_err(describe)?;
+    stages::listing("rust", name, || source.to_owned());
+    stages::listing("asm", name, || fs::read_to_string(folder.join("kernel.s")).unwrap_or_default());
     fs::remove_dir_all(&folder).map_err(describe)?;
     Ok(object)
 }

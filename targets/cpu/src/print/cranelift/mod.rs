@@ -13,6 +13,7 @@ use cranelift_module::{Linkage, Module, ModuleReloc, default_libcall_names};
 use cranelift_object::{ObjectBuilder, ObjectModule};
 use tilekiln_bundle::Arch;
 use tilekiln_ir::BinaryOp;
+use tilekiln_passes::stages;
 
 use crate::vector::{Address, Function, Label, Lane, Memory, Reg, Stmt, Type};
 
@@ -56,9 +57,12 @@ pub fn compile(functions: &[Function], arch: Arch, triple: &str) -> Result<Vec<u
         printer.finish(0);
         let config = printer.module.target_config();
         printer.b.finalize(config);
+        stages::listing("clif", &function.symbol, || context.func.display().to_string());
+        context.set_disasm(stages::are_wanted());
         // A module has one set of features, and a function may have one more.
         let own = isa(function.feature.is_some())?;
         let compiled = context.compile(&*own, &mut Default::default()).map_err(|error| error.inner)?;
+        stages::listing("asm", &function.symbol, || compiled.vcode.clone().unwrap_or_default());
         let code = compiled.buffer.clone();
         let relocs = Vec::from_iter(code.relocs().iter().map(|at| ModuleReloc::from_mach_reloc(at, &context.func, id)));
         module.define_function_bytes(id, code.alignment.into(), code.data(), &relocs)?;

@@ -1,0 +1,120 @@
+//! Compiles an instance again from the IR in its bundle, for what a bundle does not hold: stages and CPU objects.
+
+use std::env;
+
+use anyhow::{Context, Result, anyhow};
+use tilekiln_build::tools;
+pub use tilekiln_build::tools::Compiled;
+use tilekiln_bundle::{Arch, Artifact, Code, DeviceKind, Origin};
+use tilekiln_cpu::Toolchain;
+use tilekiln_ir::Kernel;
+use tilekiln_passes::Decision;
+
+use crate::output;
+use crate::source::Found;
+
+/// The target that this command was built for.
+pub const HOST: &str = env!("TILEKILN_HOST");
+
+/// What is compiled as one: a body of an instance, with some tile sizes. Each rung makes its variants of that.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Form {
+    /// Its place among the instance's bodies, unless it is the kernel's own.
+    pub body: Option<u32>,
+    /// Sizes by loop variable, as in `m=64,n=32`, or nothing.
+    pub tiles: String,
+}
+
+impl Form {
+    pub fn of(artifact: &Artifact) -> Form {
+        Form { body: artifact.origin.body, tiles: artifact.origin.tiles.clone() }
+    }
+
+    /// Each form of which the bundle has an artifact for a rung.
+    pub fn all(found: Found<'_>, arch: Arch) -> Vec<Form> {
+        let mut forms = Vec::new();
+        for form in found.instance.artifacts.iter().filter(|artifact| artifact.arch == arch).map(Form::of) {
+            if !forms.contains(&form) {
+                forms.push(form);
+            }
+        }
+        forms
+    }
+
+    /// Its artifacts for a rung, as the bundle has them.
+    pub fn stored<'a>(&self, found: Found<'a>, arch: Arch) -> impl Iterator<Item = &'a Artifact> {
+        found.instance.artifacts.iter().filter(move |artifact| artifact.arch == arch && Form::of(artifact) == *self)
+    }
+
+    /// Its IR as it was captured, which obeys the language's rules.
+    pub fn captured(&self, found: Found<'_>) -> Result<Kernel> {
+        let instance = found.instance;
+        let text = self.body.map_or(&instance.ir, |body| &instance.bodies[body as usize].ir);
+        let mut kernel = Kernel::parse(text)?;
+        kernel.interface.log.clone_from(&instance.interface.log);
+        let checked = tools::guarded(|| tilekiln_ir::check_rules(&kernel)).map_err(anyhow::Error::msg)?;
+        checked.with_context(|| format!("the IR of `{found}` breaks the language's rules"))?;
+        let size = |part: &str| {
+            let size = part.split_once('=').and_then(|(name, size)| Some((name.to_owned(), size.parse().ok()?)));
+            size.ok_or_else(|| anyhow!("`{}` is not a list of tile sizes", self.tiles))
+        };
+        let tiles = self.tiles.split_terminator(',').map(size).collect::<Result<Vec<_>>>()?;
+        Ok(tools::with_tiles(kernel, &tiles))
+    }
+
+    /// Its IR after the fuse pass, with what that decided.
+    pub fn fused(&self, found: Found<'_>) -> Result<(Kernel, Vec<Decision>)> {
+        let mut kernel = self.captured(found)?;
+        let decisions = tools::guarded(|| tilekiln_passes::fuse(&mut kernel)).map_err(anyhow::Error::msg)?;
+        Ok((kernel, decisions))
+    }
+
+    /// Compiles it for a rung, under the symbols that the bundle has for it, if any. This needs a large stack.
+    pub fn compile(&self, found: Found<'_>, arch: Arch) -> Result<Compiled> {
+        let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let rustc = env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()).into();
+        let toolchain = Toolchain { rustc, triple: triple(arch), folder: folder.path().into() };
+        let origin = Origin { body: self.body, tiles: self.tiles.clone(), ..Origin::default() };
+        let prefix = self.stored(found, arch).find_map(symbol_prefix);
+        tools::compile(self.captured(found)?, arch, &origin, prefix, &toolchain)
+            .map_err(|cause| anyhow!("cannot compile `{found}` for {arch}: {cause}"))
+    }
+
+    /// [`Form::compile`], with a warning if the result is not what the bundle holds.
+    pub fn rebuild(&self, found: Found<'_>, arch: Arch) -> Result<Compiled> {
+        let compiled = self.compile(found, arch)?;
+        self.difference(found, arch, &compiled).inspect(|difference| output::warn(difference));
+        Ok(compiled)
+    }
+
+    /// Says so, if the bundle has an artifact of this form that `compiled` lacks.
+    pub fn difference(&self, found: Found<'_>, arch: Arch, compiled: &Compiled) -> Option<String> {
+        let is_made =
+            |stored: &Artifact| compiled.artifacts.iter().any(|new| new.origin.revision == stored.origin.revision);
+        let stored = self.stored(found, arch).find(|stored| !is_made(stored))?;
+        let new = compiled.artifacts.iter().find(|new| new.variant == stored.variant);
+        let made = new.map_or("no such variant".into(), |new| format!("{:016x}", new.origin.revision));
+        Some(format!(
+            "this is not the bundle's code: `{found}` has the revision {:016x} for {}, but compiling its IR here gives \
+             {made}. It was built by another version of tilekiln or of rustc, or for another system",
+            stored.origin.revision,
+            found.instance.name_of(stored),
+        ))
+    }
+}
+
+/// This system's target, with the processor that a rung needs.
+fn triple(arch: Arch) -> String {
+    let system = HOST.split_once('-').map_or("", |(_, system)| system);
+    let triples = ["x86_64", "aarch64"].map(|processor| format!("{processor}-{system}"));
+    let suited = triples.into_iter().find(|triple| tilekiln_cpu::rungs(triple).contains(&arch));
+    suited.filter(|_| arch.device() == DeviceKind::Cpu).unwrap_or_else(|| HOST.into())
+}
+
+/// A grid's symbol is `PREFIX_VARIANT_NUMBER`. The prefix goes into Rust source and a path, so it must be plain.
+fn symbol_prefix(artifact: &Artifact) -> Option<&str> {
+    let Code::Cpu(grids) = &artifact.code else { return None };
+    let prefix = grids.first()?.symbol.strip_suffix(&format!("_{}_0", artifact.variant))?;
+    let is_plain = prefix.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    (is_plain && prefix.starts_with("tilekiln_")).then_some(prefix)
+}

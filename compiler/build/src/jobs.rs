@@ -13,7 +13,7 @@ use crate::cache::{Cache, Entry};
 use crate::cargo::Environment;
 use crate::failure::{self, Failure, catch};
 use crate::forms::short_hash;
-use crate::places::Places;
+use crate::places::{self, Places};
 
 /// Unoptimised passes and code generators have large frames.
 const STACK_BYTES: usize = 64 << 20;
@@ -53,8 +53,10 @@ impl Unit {
 
     /// Completes an artifact that a target has made of it, along with `object`.
     pub fn stamp(&self, artifact: &mut Artifact, object: &[u8], origin: Origin) {
-        // The assertions still hold placeholders, so moving a kernel in its file keeps its revision.
-        let encoded = postcard::to_allocvec(&artifact).expect("artifacts are plain data");
+        // Moving a kernel in its file keeps its revision.
+        let assertions = artifact.assertions.iter().map(|text| places::without_placeholders(text)).collect();
+        let unplaced = Artifact { assertions, ..artifact.clone() };
+        let encoded = postcard::to_allocvec(&unplaced).expect("artifacts are plain data");
         artifact.origin = Origin { revision: short_hash(&[&encoded, object]), ..origin };
         artifact.assertions.iter_mut().for_each(|text| *text = self.places.restore(text));
     }

@@ -41,7 +41,7 @@ impl Packer<'_> {
                 variant: body.variant.map(str::to_owned),
                 portable: body.rungs.is_none(),
                 key: key(Some(number)),
-                ir: kernel.to_string(),
+                ir: kernel.to_ordered_string(),
                 checks: kernel.interface.checks,
                 absent: Vec::new(),
             }
@@ -50,7 +50,7 @@ impl Packer<'_> {
         let mut instance = Instance {
             choices: captured.choices.clone(),
             key: key(None),
-            ir: portable.to_string(),
+            ir: portable.to_ordered_string(),
             interface: portable.interface,
             bodies: bodies.collect(),
             ..Instance::default()

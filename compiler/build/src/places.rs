@@ -59,6 +59,11 @@ impl Places {
     }
 }
 
+/// `text`, with no trace of which placeholders it held.
+pub fn without_placeholders(text: &str) -> String {
+    text.split(MARK).step_by(2).collect()
+}
+
 /// `kernel`, with file names that are the same on every machine.
 pub fn with_portable_files(mut kernel: Kernel) -> Kernel {
     let mut names = HashMap::new();

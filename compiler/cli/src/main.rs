@@ -2,10 +2,18 @@
 
 mod arguments;
 mod commands;
+mod contract;
 mod cost;
+mod graph;
+mod lines;
+mod machines;
+mod nvidia;
 mod output;
 mod rebuild;
+mod resources;
+mod selection;
 mod source;
+mod stages;
 
 use std::process::ExitCode;
 use std::thread;

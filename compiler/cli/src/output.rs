@@ -106,7 +106,22 @@ pub fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Rows of text in columns. A column that has only numbers is aligned to the right, and an empty one is left out.
+/// A figure that may be unknown, for a table.
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
+}
+
+/// A quantity to three digits, with a decimal prefix: `2.15 GFLOP`.
+pub fn scaled(value: f64, unit: &str) -> String {
+    let prefixes = ["", "k", "M", "G", "T", "P", "E"];
+    let step = (1..prefixes.len()).take_while(|&step| value >= 999.5 * 1e3f64.powi(step as i32 - 1)).count();
+    let value = value / 1e3f64.powi(step as i32);
+    let digits = if step == 0 { 0 } else { usize::from(value < 99.95) + usize::from(value < 9.995) };
+    format!("{value:.digits$} {}{unit}", prefixes[step])
+}
+
+/// Rows of text in columns. A column that has only numbers is aligned to the right, and one with nothing but dashes is
+/// left out.
 pub struct Table {
     rows: Vec<(Style, Vec<String>)>,
 }
@@ -132,7 +147,8 @@ impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let is_number = |cell: &str| cell.chars().all(|letter| letter.is_ascii_digit() || ".,%-".contains(letter));
         let column = |at: usize| self.rows.iter().filter_map(move |(_, cells)| cells.get(at));
-        let columns = (0..self.rows[0].1.len()).filter(|&at| column(at).skip(1).any(|cell| !cell.is_empty()));
+        let columns =
+            (0..self.rows[0].1.len()).filter(|&at| column(at).skip(1).any(|cell| !matches!(&**cell, "" | "-")));
         let columns: Vec<_> = columns
             .map(|at| {
                 let width = column(at).map(|cell| cell.chars().count()).max().unwrap_or(0);

@@ -50,7 +50,7 @@ impl Form {
     pub fn captured(&self, found: Found<'_>) -> Result<Kernel> {
         let instance = found.instance;
         let text = self.body.map_or(&instance.ir, |body| &instance.bodies[body as usize].ir);
-        let mut kernel = Kernel::parse(text)?;
+        let mut kernel = Kernel::parse_ordered(text)?;
         kernel.interface.log.clone_from(&instance.interface.log);
         let checked = tools::guarded(|| tilekiln_ir::check_rules(&kernel)).map_err(anyhow::Error::msg)?;
         checked.with_context(|| format!("the IR of `{found}` breaks the language's rules"))?;

@@ -1,8 +1,9 @@
 //! Symbolic sizes: what the host can compute from the arguments' shapes.
 
+use std::cell::Cell;
 use std::ops::{Add, Mul, Sub};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::Dim;
 
@@ -15,9 +16,24 @@ pub enum Size {
     /// A dimension, known at launch.
     Dim(Dim),
     /// An operation on two sizes.
-    Apply(SizeOp, Box<[Size; 2]>),
+    Apply(SizeOp, #[serde(deserialize_with = "operands")] Box<[Size; 2]>),
     /// A static size.
     Const(i64),
+}
+
+/// How deep a stored size may nest, so that no file can overflow the stack.
+const DEEPEST_STORED: u32 = 512;
+
+fn operands<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Box<[Size; 2]>, D::Error> {
+    thread_local!(static DEPTH: Cell<u32> = const { Cell::new(0) });
+    let depth = DEPTH.get();
+    if depth == DEEPEST_STORED {
+        return Err(de::Error::custom("a size nests too deeply"));
+    }
+    DEPTH.set(depth + 1);
+    let operands = Deserialize::deserialize(deserializer);
+    DEPTH.set(depth);
+    operands
 }
 
 /// An operation on two sizes.

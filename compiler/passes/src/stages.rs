@@ -9,7 +9,7 @@ use tilekiln_ir::Kernel;
 pub struct Stages {
     /// The name of a pass, that of a variant, and the IR after the pass.
     pub kernels: Vec<(&'static str, String, Kernel)>,
-    /// The name of a language, the symbol of a function or the prefix of a whole object's, and the code.
+    /// The name of a language, the symbol of a function, and its code.
     pub listings: Vec<(&'static str, String, String)>,
 }
 

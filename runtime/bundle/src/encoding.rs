@@ -18,8 +18,8 @@ use crate::Bundle;
 /// other than a new last variant needs a new version.
 pub const FORMAT_VERSION: u32 = 1;
 
-const MAGIC: &[u8; 8] = b"tilekiln";
-const HEADER: usize = 24;
+pub(crate) const MAGIC: &[u8; 8] = b"tilekiln";
+pub(crate) const HEADER: usize = 24;
 
 /// Why some bytes cannot be read as a bundle.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,16 +48,6 @@ impl Bundle {
         [MAGIC, &FORMAT_VERSION.to_le_bytes()[..], &length.to_le_bytes(), &checksum.to_le_bytes(), &body].concat()
     }
 
-    /// Every sound bundle that lies within some bytes, such as those of a program or an archive.
-    pub fn find_all(bytes: &[u8]) -> Vec<Bundle> {
-        let found = (0..bytes.len()).filter(|&at| bytes[at] == MAGIC[0]).filter_map(|at| {
-            let rest = Some(&bytes[at..]).filter(|rest| rest.starts_with(MAGIC))?;
-            let length = usize::try_from(u64::from_le_bytes(field(rest, 12).ok()?)).ok()?;
-            Bundle::from_bytes(rest.get(..length.checked_add(HEADER)?)?).ok()
-        });
-        found.collect()
-    }
-
     /// Decodes what [`Bundle::to_bytes`] wrote.
     pub fn from_bytes(bytes: &[u8]) -> Result<Bundle, DecodeError> {
         if !bytes.starts_with(MAGIC) && !MAGIC.starts_with(bytes) {
@@ -83,12 +73,16 @@ impl Bundle {
         match postcard::take_from_bytes(body) {
             Ok((bundle, [])) => Ok(bundle),
             Ok(_) => Err(DecodeError::Corrupt("its body goes on past its last field".into())),
+            // Postcard drops the words of such an error.
+            Err(postcard::Error::SerdeDeCustom) => Err(DecodeError::Corrupt(
+                "it nests a size too deeply, or names something that only a later tilekiln knows".into(),
+            )),
             Err(error) => Err(DecodeError::Corrupt(format!("its body does not decode ({error})"))),
         }
     }
 }
 
-fn field<const N: usize>(bytes: &[u8], at: usize) -> Result<[u8; N], DecodeError> {
+pub(crate) fn field<const N: usize>(bytes: &[u8], at: usize) -> Result<[u8; N], DecodeError> {
     let field = bytes.get(at..).and_then(<[u8]>::first_chunk);
     field.copied().ok_or(DecodeError::Truncated { found: bytes.len() as u64, needed: HEADER as u64 })
 }

@@ -7,6 +7,7 @@ mod encoding;
 mod machine;
 mod matrix;
 mod origin;
+mod scan;
 mod tuning;
 
 pub use arch::{Arch, DeviceKind, Feature};
@@ -16,6 +17,7 @@ pub use encoding::{DecodeError, FORMAT_VERSION};
 pub use machine::{Hardware, Machine, Obstacle, PtxTarget, Version};
 pub use matrix::Row;
 pub use origin::{Body, Measurement, Origin, artifact_name, size_class};
+pub use scan::Unreadable;
 use serde::{Deserialize, Serialize};
 use tilekiln_ir::Interface;
 pub use tuning::{TUNING_VERSION, Tuning, TuningError, TuningRow};

@@ -24,31 +24,35 @@ pub struct Row<'a> {
 impl Bundle {
     /// A row for each instance, rung and variant. Given the devices of a machine, it judges each artifact by those.
     pub fn matrix(&self, devices: Option<&[Machine]>) -> Vec<Row<'_>> {
-        let mut rows = Vec::new();
-        for (kernel, instance) in self.kernels.iter().flat_map(|k| k.instances.iter().map(|one| (&*k.path, one))) {
-            let built = instance.artifacts.iter().map(|artifact| Row {
+        let kernels = self.kernels.iter();
+        kernels.flat_map(|kernel| kernel.instances.iter().flat_map(|one| one.matrix(&kernel.path, devices))).collect()
+    }
+}
+
+impl Instance {
+    /// Its own rows of [`Bundle::matrix`]. `kernel` is the path of its kernel.
+    pub fn matrix<'a>(&'a self, kernel: &'a str, devices: Option<&[Machine]>) -> Vec<Row<'a>> {
+        let built = self.artifacts.iter().map(|artifact| Row {
+            kernel,
+            instance: self,
+            arch: artifact.arch,
+            name: self.name_of(artifact),
+            artifact: Some(artifact),
+            unavailable: devices.and_then(|devices| refusal(devices, artifact)),
+        });
+        let bodies = self.bodies.iter().map(|body| (&*body.functions, &body.absent));
+        let absent = [("", &self.absent)].into_iter().chain(bodies).flat_map(|(body, absent)| {
+            absent.iter().map(move |(arch, reason)| Row {
                 kernel,
-                instance,
-                arch: artifact.arch,
-                name: instance.name_of(artifact),
-                artifact: Some(artifact),
-                unavailable: devices.and_then(|devices| refusal(devices, artifact)),
-            });
-            let bodies = instance.bodies.iter().map(|body| (&*body.functions, &body.absent));
-            let absent = [("", &instance.absent)].into_iter().chain(bodies).flat_map(|(body, absent)| {
-                absent.iter().map(move |(arch, reason)| Row {
-                    kernel,
-                    instance,
-                    arch: *arch,
-                    name: artifact_name(arch.name(), body, "", ""),
-                    artifact: None,
-                    unavailable: Some(format!("could not be built: {reason}")),
-                })
-            });
-            let first = rows.len();
-            rows.extend(built.chain(absent));
-            rows[first..].sort_by_key(|row: &Row<'_>| Arch::ALL.iter().position(|arch| *arch == row.arch));
-        }
+                instance: self,
+                arch: *arch,
+                name: artifact_name(arch.name(), body, "", ""),
+                artifact: None,
+                unavailable: Some(format!("could not be built: {reason}")),
+            })
+        });
+        let mut rows: Vec<_> = built.chain(absent).collect();
+        rows.sort_by_key(|row| Arch::ALL.iter().position(|arch| *arch == row.arch));
         rows
     }
 }

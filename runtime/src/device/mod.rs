@@ -96,6 +96,19 @@ impl Device {
         open::new("posed".into(), Box::new(posed::Posed(machine)))
     }
 
+    /// All that selection knows of the device, unless it is the interpreter. This may change in any release.
+    #[doc(hidden)]
+    pub fn machine(&self) -> Option<&tilekiln_bundle::Machine> {
+        self.backend().machine()
+    }
+
+    /// The number of NVIDIA GPUs, whether they open or not. This may change in any release.
+    #[doc(hidden)]
+    #[cfg(feature = "cuda")]
+    pub fn cuda_count() -> u32 {
+        crate::cuda::count()
+    }
+
     pub(crate) fn falls_back(&self) -> bool {
         self.falls_back
     }

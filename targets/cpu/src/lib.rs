@@ -8,9 +8,11 @@ mod variants;
 mod vector;
 
 use std::path::PathBuf;
+use std::slice;
 
 use tilekiln_bundle::{Arch, Artifact};
 use tilekiln_ir::{Diagnostic, Kernel, Location};
+use tilekiln_passes::stages;
 
 use crate::rung::Rung;
 
@@ -49,6 +51,11 @@ pub fn rungs(triple: &str) -> &'static [Arch] {
     }
 }
 
+/// Whether rustc compiles a rung's code. Cranelift compiles that of the other CPU rungs.
+pub fn needs_rustc(arch: Arch) -> bool {
+    Rung::of(arch).is_some_and(|rung| rung.wide)
+}
+
 /// Compiles a fused instance for one rung. Its symbols start with `symbol_prefix`, which is an identifier.
 pub fn compile(fused: &Kernel, arch: Arch, symbol_prefix: &str, toolchain: &Toolchain) -> Result<Compiled, Diagnostic> {
     compile_with(fused, arch, None, symbol_prefix, toolchain)
@@ -80,7 +87,19 @@ fn compile_with(
     let functions: Vec<_> = functions.into_iter().flatten().collect();
     let object = if rung.wide {
         let processor = if intrinsics.is_some() { Arch::X86V3 } else { arch };
-        print::rustc::compile(&print::wide::print(&functions, rung, intrinsics), processor, symbol_prefix, toolchain)
+        let symbols: Vec<_> = functions.iter().map(|function| &*function.symbol).collect();
+        for function in &functions {
+            stages::listing("rust", &function.symbol, || {
+                print::wide::print(slice::from_ref(function), rung, intrinsics)
+            });
+        }
+        print::rustc::compile(
+            &print::wide::print(&functions, rung, intrinsics),
+            &symbols,
+            processor,
+            symbol_prefix,
+            toolchain,
+        )
     } else {
         let object = print::cranelift::compile(&functions, arch, &toolchain.triple);
         object.map_err(|error| format!("Cranelift refused the {arch} code: {error}"))

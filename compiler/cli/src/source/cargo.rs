@@ -8,7 +8,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
-use super::{Origin, Source, SourceArguments, file};
+use super::{Contents, Origin, Source, SourceArguments};
 
 /// The fields that we read of Cargo's messages. Each kind of message has some of them.
 #[derive(Deserialize)]
@@ -54,12 +54,12 @@ pub fn build(arguments: &SourceArguments) -> Result<Source> {
         };
         bail!("the package `{name}` has no kernels: {help}");
     };
-    let mut bundles = Vec::new();
+    let mut contents = Contents::default();
     for entry in fs::read_dir(&folder).with_context(|| format!("cannot read {}", folder.display()))? {
-        bundles.extend(file::read(&entry?.path())?);
+        contents.read(&entry?.path())?;
     }
     let manifest = own.iter().find_map(|message| message.manifest_path.as_ref()?.parent());
-    Source::new(bundles, Origin::Crate { name, folder: manifest.unwrap_or(&here).to_owned() })
+    Source::new(contents, Origin::Crate { name, folder: manifest.unwrap_or(&here).to_owned() })
 }
 
 fn current_package() -> Result<String> {

@@ -2,14 +2,19 @@
 
 mod cargo;
 mod file;
+mod validate;
 
+use std::collections::HashMap;
 use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use tilekiln_bundle::{Bundle, Instance, Kernel};
+use tilekiln_ir::{Access, Param};
 
+use self::file::Contents;
 use crate::arguments::InstanceChoice;
+use crate::contract;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Where the kernels come from")]
@@ -41,6 +46,8 @@ impl SourceArguments {
 pub struct Source {
     pub bundles: Vec<Bundle>,
     pub origin: Origin,
+    /// The size of each CPU function, where a table of symbols tells it.
+    pub function_bytes: HashMap<String, u64>,
 }
 
 pub enum Origin {
@@ -63,14 +70,16 @@ pub struct Found<'a> {
 
 impl Source {
     pub fn from_file(path: PathBuf) -> Result<Source> {
-        Source::new(file::read(&path)?, Origin::File(path))
+        let mut contents = Contents::default();
+        contents.read(&path)?;
+        Source::new(contents, Origin::File(path))
     }
 
-    fn new(found: Vec<Bundle>, origin: Origin) -> Result<Source> {
-        let mut bundles = found;
+    fn new(contents: Contents, origin: Origin) -> Result<Source> {
+        let Contents { mut bundles, function_bytes } = contents;
         bundles.sort_by_cached_key(|bundle| bundle.kernels.first().map(|kernel| kernel.path.clone()));
         bundles.dedup();
-        let source = Source { bundles, origin };
+        let source = Source { bundles, origin, function_bytes };
         if source.instances().next().is_none() {
             bail!("{} has no kernels", source.origin);
         }
@@ -133,6 +142,24 @@ impl fmt::Display for Origin {
             Origin::Crate { name, .. } => write!(f, "the package `{name}`"),
             Origin::File(path) => write!(f, "{}", path.display()),
         }
+    }
+}
+
+impl Found<'_> {
+    /// `x: &f32[M, N], scale: f32, y: &mut f32[M, N]`.
+    pub fn parameters(&self) -> String {
+        let interface = &self.instance.interface;
+        let spell = |param: &Param| match *param {
+            Param::Tensor(id) => {
+                let data = &interface.tensors[id];
+                let extents: Vec<_> = data.shape.iter().map(|extent| interface.spell(extent)).collect();
+                let access = if data.access == Access::Read { "&" } else { "&mut " };
+                format!("{}: {access}{}[{}]", data.name, data.dtype, extents.join(", "))
+            }
+            Param::Scalar(id) => format!("{}: {}", interface.scalars[id].name, interface.scalars[id].dtype),
+            Param::Flag(ref name, value) => format!("{name} = {value}"),
+        };
+        contract::given(interface).map(spell).collect::<Vec<_>>().join(", ")
     }
 }
 

@@ -52,6 +52,7 @@
 //! - a dimension used as an axis, which declares a whole axis over it.
 
 mod lex;
+mod order;
 mod parse;
 mod parse_body;
 mod print;

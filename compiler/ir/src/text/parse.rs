@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::lex::{Kind, Parsed, Token, Tokens};
 use super::words;
 use crate::{
-    Access, Axis, Check, Const, DType, Diagnostic, Dim, Kernel, Location, Log, Param, Rule, ScalarData, ScalarId, Size,
-    SizeOp, Stmt, TensorData, TensorId, Value,
+    Access, Axis, AxisData, AxisKind, Check, Const, DType, Diagnostic, Dim, Kernel, Location, Log, Param, Range, Rule,
+    ScalarData, ScalarId, Size, SizeOp, Stmt, TensorData, TensorId, Value,
 };
 
 /// How deep blocks and sizes may nest, so that no text can overflow the stack.
@@ -16,9 +16,16 @@ pub(super) const NESTING: u32 = 64;
 impl Kernel {
     /// Reads the [text form](crate::text). The result is well-formed only if [`verify`](crate::verify) says so.
     pub fn parse(text: &str) -> Result<Kernel, Diagnostic> {
+        Kernel::parse_with_axes(text, Vec::new())
+    }
+
+    /// [`Kernel::parse`], in which the first axes get these handles. They are a permutation.
+    pub(super) fn parse_with_axes(text: &str, handles: Vec<Axis>) -> Result<Kernel, Diagnostic> {
+        let blank = AxisData::new("", AxisKind::Whole, Range::upto(0.into()), Location::default());
         let mut parser = Parser {
             tokens: Tokens::new(text),
-            kernel: Kernel::default(),
+            kernel: Kernel { axes: handles.iter().map(|_| blank.clone()).collect(), ..Kernel::default() },
+            handles: handles.into_iter(),
             dims: Names::new("dimension"),
             tensors: Names::new("tensor"),
             scalars: Names::new("scalar"),
@@ -36,6 +43,8 @@ impl Kernel {
 pub(super) struct Parser<'a> {
     pub tokens: Tokens<'a>,
     pub kernel: Kernel,
+    /// Places in the arena that are kept for the next axes.
+    handles: std::vec::IntoIter<Axis>,
     pub dims: Names<'a, Dim>,
     pub tensors: Names<'a, TensorId>,
     pub scalars: Names<'a, ScalarId>,
@@ -104,6 +113,12 @@ impl<'a> Parser<'a> {
         }
         self.tokens.skip_separators();
         self.tokens.read("the end of the text", |token| (token.kind == Kind::End).then_some(()))
+    }
+
+    pub fn add_axis(&mut self, data: AxisData) -> Axis {
+        let Some(axis) = self.handles.next() else { return self.kernel.axes.push(data) };
+        self.kernel.axes[axis] = data;
+        axis
     }
 
     fn new_dim(&mut self) -> Parsed<Dim> {

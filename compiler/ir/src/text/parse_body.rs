@@ -61,8 +61,7 @@ impl<'a> Parser<'a> {
         }
         let location = self.location()?.unwrap_or_default();
         self.tokens.expect(")")?;
-        let axis =
-            self.kernel.axes.push(AxisData { name: name.label(), kind, range, parallel, hint, capacity, location });
+        let axis = self.add_axis(AxisData { name: name.label(), kind, range, parallel, hint, capacity, location });
         // Two loops in a row may well have one variable.
         self.axes.known.insert(name.text, axis);
         Ok(axis)
@@ -96,7 +95,8 @@ impl<'a> Parser<'a> {
         let name = self.tokens.next;
         if let Some(&dim) = self.dims.known.get(name.text).filter(|_| !self.axes.known.contains_key(name.text)) {
             let data = AxisData::new(name.label(), AxisKind::Whole, Range::upto(Size::Dim(dim)), Location::default());
-            self.axes.known.insert(name.text, self.kernel.axes.push(data));
+            let axis = self.add_axis(data);
+            self.axes.known.insert(name.text, axis);
         }
         self.axes.take(&mut self.tokens)
     }

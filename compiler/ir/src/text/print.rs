@@ -13,14 +13,19 @@ use crate::{
 
 impl fmt::Display for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&Printer::new(self, true).print())
+        f.write_str(&Printer::new(self, true).print().0)
     }
 }
 
 impl Kernel {
     /// The text form without locations, for content hashes. An assertion keeps its own, which is part of its error.
     pub fn to_string_without_locations(&self) -> String {
-        Printer::new(self, false).print()
+        Printer::new(self, false).print().0
+    }
+
+    /// The text form, and the axes in the order in which it declares them.
+    pub(super) fn print_with_axes(&self) -> (String, Vec<Axis>) {
+        Printer::new(self, true).print()
     }
 }
 
@@ -38,6 +43,7 @@ struct Printer<'a> {
     file: Arc<str>,
     in_combiner: bool,
     indent: usize,
+    declared: Vec<Axis>,
     out: String,
 }
 
@@ -65,11 +71,12 @@ impl<'a> Printer<'a> {
             file: Arc::default(),
             in_combiner: false,
             indent: 0,
+            declared: Vec::new(),
             out: String::new(),
         }
     }
 
-    fn print(mut self) -> String {
+    fn print(mut self) -> (String, Vec<Axis>) {
         let (kernel, interface) = (self.kernel, &self.kernel.interface);
         let dims =
             if self.dims.is_empty() { String::new() } else { format!("<{}>", list(self.dims.values().cloned())) };
@@ -93,7 +100,7 @@ impl<'a> Printer<'a> {
             self.line(format!("check {} {rule} {}", self.size(&check.size), quote(&check.origin)));
         }
         kernel.grids.iter().for_each(|grid| self.grid(grid));
-        self.out + "}\n"
+        (self.out + "}\n", self.declared)
     }
 
     fn line(&mut self, text: String) {
@@ -148,6 +155,7 @@ impl<'a> Printer<'a> {
         let name = self.names.namer.name(&data.name);
         self.axes[axis] = Some((self.names.grid, self.names.axes.len()));
         self.names.axes.push(name.clone());
+        self.declared.push(axis);
         let mut details = match data.range {
             Range::Sizes(Size::Const(0), ref end) => self.size(end),
             Range::Sizes(ref start, ref end) => format!("{}..{}", self.size(start), self.size(end)),

@@ -7,7 +7,7 @@ use crate::archive::Platform;
 use crate::cache::Entry;
 use crate::capture::{Captured, CapturedInstance};
 use crate::failure::Failure;
-use crate::forms::{Form, short_hash};
+use crate::forms::Form;
 use crate::jobs::Outcome;
 use crate::places;
 use crate::tuning::{Row, Table};
@@ -41,7 +41,7 @@ impl Packer<'_> {
                 variant: body.variant.map(str::to_owned),
                 portable: body.rungs.is_none(),
                 key: key(Some(number)),
-                ir: kernel.to_string(),
+                ir: kernel.to_ordered_string(),
                 checks: kernel.interface.checks,
                 absent: Vec::new(),
             }
@@ -50,7 +50,7 @@ impl Packer<'_> {
         let mut instance = Instance {
             choices: captured.choices.clone(),
             key: key(None),
-            ir: portable.to_string(),
+            ir: portable.to_ordered_string(),
             interface: portable.interface,
             bodies: bodies.collect(),
             ..Instance::default()
@@ -117,11 +117,8 @@ impl Packer<'_> {
             if measured.is_empty() && !form.tiles.is_empty() {
                 continue;
             }
-            // The assertions still hold placeholders, so moving a kernel in its file keeps its revision.
-            let encoded = postcard::to_allocvec(&artifact).expect("artifacts are plain data");
-            let (revision, body) = (short_hash(&[&encoded, &object]), form.body.map(|body| body as u32));
-            artifact.origin = Origin { revision, body, tiles: form.tiles.clone(), measured };
-            artifact.assertions.iter_mut().for_each(|text| *text = form.unit.places.restore(text));
+            let (body, tiles) = (form.body.map(|body| body as u32), form.tiles.clone());
+            form.unit.stamp(&mut artifact, &object, Origin { revision: 0, body, tiles, measured });
             if let Code::Cpu(grids) = &artifact.code {
                 self.symbols.extend(grids.iter().map(|grid| grid.symbol.clone()));
             }

@@ -38,6 +38,11 @@ impl Places {
         self.get(placeholder.file.trim_matches(MARK))
     }
 
+    /// Gives a kernel its real locations again.
+    pub fn put_back(&self, kernel: &mut Kernel) {
+        for_each_location(kernel, &mut |location| *location = self.location(location).cloned().unwrap_or_default());
+    }
+
     /// `text`, with the real locations.
     pub fn restore(&self, text: &str) -> String {
         let mut parts = text.split(MARK);
@@ -52,6 +57,11 @@ impl Places {
         }
         restored
     }
+}
+
+/// `text`, with no trace of which placeholders it held.
+pub fn without_placeholders(text: &str) -> String {
+    text.split(MARK).step_by(2).collect()
 }
 
 /// `kernel`, with file names that are the same on every machine.

@@ -78,8 +78,8 @@ impl Table {
 }
 
 /// `kernel`, with a row's tile sizes in place of its own.
-pub fn with_tiles(mut kernel: Kernel, row: &TuningRow) -> Kernel {
-    let size = |wanted: &str| row.tiles.iter().find(|(name, _)| name == wanted).map(|&(_, size)| size);
+pub fn with_tiles(mut kernel: Kernel, tiles: &[(String, u32)]) -> Kernel {
+    let size = |wanted: &str| tiles.iter().find(|(name, _)| name == wanted).map(|&(_, size)| size);
     for axis in kernel.axes.values_mut().filter(|axis| axis.kind != AxisKind::Each) {
         axis.hint = size(&axis.name).or(axis.hint);
     }

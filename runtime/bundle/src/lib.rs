@@ -7,6 +7,7 @@ mod encoding;
 mod machine;
 mod matrix;
 mod origin;
+mod scan;
 mod tensor_map;
 mod tuning;
 
@@ -17,6 +18,7 @@ pub use encoding::{DecodeError, FORMAT_VERSION};
 pub use machine::{Hardware, Machine, Obstacle, PtxTarget, Version};
 pub use matrix::Row;
 pub use origin::{Body, Measurement, Origin, artifact_name, size_class};
+pub use scan::Unreadable;
 use serde::{Deserialize, Serialize};
 pub use tensor_map::TensorMap;
 use tilekiln_ir::Interface;

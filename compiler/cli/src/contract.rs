@@ -192,6 +192,22 @@ impl<'a> Names<'a> {
             }
             Word::Streaming(id) => json!({ "kind": "streaming", "tensor": self.tensor(id)? }),
             Word::Status => json!({ "kind": "status" }),
+            Word::Resident => json!({ "kind": "resident" }),
+            Word::TensorMap(ref map) => {
+                let tensor = self.tensor(map.tensor)?;
+                let rank = self.tensors[&map.tensor].1;
+                ensure!(
+                    [map.extents.len(), map.block.len()] == [rank; 2],
+                    "a tensor map of `{tensor}` has another rank"
+                );
+                json!({
+                    "kind": "tensor_map",
+                    "tensor": tensor,
+                    "extents": self.sizes(&map.extents)?,
+                    "box": map.block,
+                    "swizzle_bytes": map.swizzle,
+                })
+            }
         })
     }
 
@@ -215,6 +231,9 @@ impl<'a> Names<'a> {
             ),
             Guard::Near(id) => {
                 (json!({ "kind": "near", "tensor": self.tensor(id)? }), format!("near({})", self.tensor(id)?))
+            }
+            Guard::Mappable(id) => {
+                (json!({ "kind": "mappable", "tensor": self.tensor(id)? }), format!("mappable({})", self.tensor(id)?))
             }
             Guard::Feature(feature) => {
                 let name = format!("{feature:?}").to_lowercase();

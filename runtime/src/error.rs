@@ -6,6 +6,18 @@ use std::fmt;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, in words that name the kernel, the parameter and the values.
+///
+/// The words may change between releases. A program that recovers tests [`Error::kind`].
+///
+/// # Examples
+///
+/// ```
+/// # use tilekiln::{Device, ErrorKind, Tensor};
+/// # let device = Device::cpu()?;
+/// let error = Tensor::from_slice(&device, [2, 2], &[1, 2, 3]).unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::Invalid);
+/// # Ok::<(), tilekiln::Error>(())
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Error(Box<(ErrorKind, String)>);
 

@@ -10,6 +10,19 @@
 //! assert_eq!(x.view().slice(1, 1..3)?.permute([1, 0])?.to_vec()?, [2, 5, 3, 6]);
 //! # Ok::<(), tilekiln::Error>(())
 //! ```
+//!
+//! Kernels are written with [`mod@kernel`], and the `tilekiln-build` crate compiles them from build.rs. In the
+//! repository, `docs/tutorial.md` starts from an empty folder.
+//!
+//! | Cargo feature | Adds |
+//! |---|---|
+//! | `cuda` (default) | NVIDIA GPUs, through the driver alone |
+//! | `wgpu` (default) | WebGPU adapters |
+//! | `ndarray` | Views of `ndarray`'s arrays |
+//! | `reference` | The interpreter, as a device for debugging |
+//!
+//! The types of `half`, `wgpu` and `ndarray` are part of this API. What this documentation hides is not, and may change
+//! in any release.
 
 mod counters;
 mod cpu;
@@ -32,6 +45,7 @@ pub use half::{bf16, f16};
 pub use launch::{Explanation, Launch, explain, with_variant};
 pub use plan::Plan;
 pub use tensor::{AsView, AsViewMut, Tensor, View, ViewMut};
+#[doc(inline)]
 pub use tilekiln_ir::{Element, f8e4m3, f8e5m2};
 pub use tilekiln_lang::kernel;
 

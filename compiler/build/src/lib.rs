@@ -7,6 +7,8 @@
 //! mod src { pub mod kernels; }
 //! fn main() { tilekiln::compile() }
 //! ```
+//!
+//! So [`mod@kernel`] and the element types have the same paths here as in `tilekiln`. [`Builder`] has the settings.
 
 mod archive;
 mod bodies;
@@ -27,7 +29,7 @@ use std::path::PathBuf;
 
 pub use half::{bf16, f16};
 use tilekiln_bundle::{Arch, DeviceKind};
-pub use tilekiln_ir::Element;
+pub use tilekiln_ir::{Element, f8e4m3, f8e5m2};
 pub use tilekiln_lang::kernel;
 
 const TARGETS_VARIABLE: &str = "TILEKILN_TARGETS";
@@ -52,7 +54,12 @@ pub fn compile() {
 }
 
 /// [`compile`], with settings.
-#[derive(Clone, Debug, Default)]
+///
+/// ```no_run
+/// // In the `main` of build.rs:
+/// tilekiln_build::Builder::new().targets(["cpu", "cuda:sm_80"]).tuning("kernels.tuning").compile();
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use = "a builder does nothing until `compile` is called"]
 pub struct Builder {
     targets: Option<Vec<String>>,

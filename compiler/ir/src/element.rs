@@ -7,6 +7,8 @@ use half::{bf16, f16};
 use crate::{Const, DType, f8e4m3, f8e5m2};
 
 /// A type that tiles and tensors can hold.
+///
+/// Those are `bool`, `i8` to `u64`, `f16`, `bf16`, `f32`, `f64`, `f8e4m3` and `f8e5m2`. The trait is sealed.
 pub trait Element: Copy + Debug + Default + PartialOrd + Send + Sync + sealed::Sealed + 'static {
     #[doc(hidden)]
     const DTYPE: DType;

@@ -2,6 +2,8 @@
 //!
 //! A [`Kernel`] is a sequence of [`Grid`]s. A grid's body is SSA over *tiles*: values whose shape is a set of named
 //! [`Axis`] handles. Control flow is structured, and sizes are symbolic. Every pass maps this IR to itself.
+//!
+//! This crate is internal, and may change in any release. Depend on `tilekiln` and `tilekiln-build`.
 
 mod affine;
 pub mod algebra;

@@ -12,6 +12,25 @@ use crate::tile::Tile;
 
 /// One end of a range, such as `span.end()`. It can be shifted, scaled and clamped, but it is not a value: where a
 /// span ends depends on the tile size.
+///
+/// ```
+/// #[kernel]
+/// pub fn prefix_sums(x: &Tensor<i32, N>, y: &mut Tensor<i32, N>) {
+///     for i in grid(N) {
+///         let mut total = zeros::<i32>(i);
+///         for j in tiles(0..i.end()) {
+///             total += select(j.index() <= i.index(), x.load(j), 0).sum(j);
+///         }
+///         y.store(i, total);
+///     }
+/// }
+///
+/// // On the host:
+/// let x = Tensor::from_slice(&device, [3], &[1, 2, 3])?;
+/// let mut y = Tensor::zeros(&device, [3])?;
+/// prefix_sums(&x, &mut y)?;
+/// assert_eq!(y.to_vec()?, [1, 3, 6]);
+/// ```
 #[derive(Clone, Copy)]
 pub struct Bound {
     /// The bound, unless it is exactly `size`.

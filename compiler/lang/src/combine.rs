@@ -19,6 +19,21 @@ use crate::tile::Tile;
 /// lack the folded axes.
 pub trait Tiles: Copy {
     /// Folds an axis or a tuple of axes away, in any order: `combine` must be commutative too.
+    ///
+    /// ```
+    /// #[kernel]
+    /// pub fn parity(x: &Tensor<u32, R, C>, y: &mut Tensor<u32, R>) {
+    ///     for r in grid(R) {
+    ///         y.store(r, x.load((r, C)).reduce(C, 0, |a, b| a ^ b));
+    ///     }
+    /// }
+    ///
+    /// // On the host:
+    /// let x = Tensor::from_slice(&device, [1, 3], &[1, 3, 8])?;
+    /// let mut y = Tensor::zeros(&device, [1])?;
+    /// parity(&x, &mut y)?;
+    /// assert_eq!(y.to_vec()?, [10]);
+    /// ```
     #[track_caller]
     fn reduce(
         self,
@@ -31,6 +46,24 @@ pub trait Tiles: Copy {
 
     /// The running fold along a whole axis, which includes each position's own element. `combine` takes the earlier
     /// side first.
+    ///
+    /// ```
+    /// /// `y[n] = y[n - 1] / 2 + x[n]`
+    /// #[kernel]
+    /// pub fn decay(x: &Tensor<f32, N>, y: &mut Tensor<f32, N>) {
+    ///     for () in grid(()) {
+    ///         let steps = (full(N, 0.5f32), x.load(N));
+    ///         let (_, state) = steps.scan(N, (1.0, 0.0), |early, late| (early.0 * late.0, early.1 * late.0 + late.1));
+    ///         y.store(N, state);
+    ///     }
+    /// }
+    ///
+    /// // On the host:
+    /// let x = Tensor::from_slice(&device, [3], &[4.0, 0.0, 1.0])?;
+    /// let mut y = Tensor::zeros(&device, [3])?;
+    /// decay(&x, &mut y)?;
+    /// assert_eq!(y.to_vec()?, [4.0, 2.0, 2.0]);
+    /// ```
     #[track_caller]
     fn scan(
         self,

@@ -18,6 +18,21 @@ const MAX_DIMENSION: i128 = 1 << 40;
 /// A size that is known at launch: a name from a kernel's signature, a literal, or arithmetic on those.
 ///
 /// As an index it is one whole axis, and as a tile's operand it is its [`size`](Dim::size).
+///
+/// ```
+/// #[kernel]
+/// pub fn evens_reversed(x: &Tensor<i32, N>, y: &mut Tensor<i32, { N / 2 }>) {
+///     for i in grid(N / 2) {
+///         y.store(i, x.load(N.size() - 2 - 2 * i.index()));
+///     }
+/// }
+///
+/// // On the host:
+/// let x = Tensor::from_slice(&device, [4], &[1, 2, 3, 4])?;
+/// let mut y = Tensor::zeros(&device, [2])?;
+/// evens_reversed(&x, &mut y)?;
+/// assert_eq!(y.to_vec()?, [3, 1]);
+/// ```
 #[derive(Clone, Copy)]
 pub struct Dim(pub(crate) Handle);
 

@@ -14,6 +14,23 @@ use crate::variables::{RunTime, Snapshot, Stage, Unrolled, Variable, assign};
 
 /// A parallel loop over spans of a dimension or a range, or of a tuple of them. `each(..)` among them yields single
 /// positions, and `grid(())` runs once.
+///
+/// Its iterations run in any order. The compiler picks the spans' size, and a kernel must be right for every size.
+///
+/// ```
+/// #[kernel]
+/// pub fn transpose(x: &Tensor<i32, M, N>, y: &mut Tensor<i32, N, M>) {
+///     for (m, n) in grid((M, N)) {
+///         y.store((n, m), x.load((m, n)));
+///     }
+/// }
+///
+/// // On the host:
+/// let x = Tensor::from_slice(&device, [2, 3], &[1, 2, 3, 4, 5, 6])?;
+/// let mut y = Tensor::zeros(&device, [3, 2])?;
+/// transpose(&x, &mut y)?;
+/// assert_eq!(y.to_vec()?, [1, 4, 2, 5, 3, 6]);
+/// ```
 #[track_caller]
 pub fn grid<A: Cuts>(axes: A) -> Grid<A::Spans> {
     let mut cuts = Vec::new();
@@ -22,12 +39,52 @@ pub fn grid<A: Cuts>(axes: A) -> Grid<A::Spans> {
 }
 
 /// A sequential loop over spans of a dimension or a range. The compiler picks their size.
+///
+/// ```
+/// #[kernel]
+/// pub fn row_sums(x: &Tensor<i32, R, C>, y: &mut Tensor<i32, R>) {
+///     for r in grid(R) {
+///         let mut total = zeros::<i32>(r);
+///         for c in tiles(C) {
+///             total += x.load((r, c)).sum(c);
+///         }
+///         y.store(r, total);
+///     }
+/// }
+///
+/// // On the host:
+/// let x = Tensor::from_slice(&device, [2, 3], &[1, 2, 3, 4, 5, 6])?;
+/// let mut y = Tensor::zeros(&device, [2])?;
+/// row_sums(&x, &mut y)?;
+/// assert_eq!(y.to_vec()?, [6, 15]);
+/// ```
 #[track_caller]
 pub fn tiles(extent: impl Extent) -> Cut {
     Cut { kind: AxisKind::Span, interval: extent.interval() }
 }
 
 /// The single positions of a dimension or a range: a sequential loop, or an axis of a [`grid`].
+///
+/// What is loaded at a single position is a scalar, which `if` and `while` can test.
+///
+/// ```
+/// #[kernel]
+/// pub fn odd_part(x: &Tensor<i32, N>, y: &mut Tensor<i32, N>) {
+///     for n in grid(each(N)) {
+///         let mut value = x.load(n);
+///         while value != 0 && value % 2 == 0 {
+///             value /= 2;
+///         }
+///         y.store(n, value);
+///     }
+/// }
+///
+/// // On the host:
+/// let x = Tensor::from_slice(&device, [3], &[12, 7, 0])?;
+/// let mut y = Tensor::zeros(&device, [3])?;
+/// odd_part(&x, &mut y)?;
+/// assert_eq!(y.to_vec()?, [3, 7, 0]);
+/// ```
 #[track_caller]
 pub fn each(extent: impl Extent) -> Cut {
     Cut { kind: AxisKind::Each, interval: extent.interval() }

@@ -11,6 +11,22 @@ const KEY_STEPS: [u32; 2] = [0x9E37_79B9, 0xBB67_AE85];
 const ROUNDS: usize = 10;
 
 /// A uniform number in `0.0..1.0` for each element of `counter`. Both arguments are integers of any type.
+///
+/// The number depends on the seed and the counter alone, and is the same on every device.
+///
+/// ```
+/// #[kernel]
+/// pub fn noise(seed: u32, y: &mut Tensor<f32, N>) {
+///     for n in grid(N) {
+///         y.store(n, rand(seed, n));
+///     }
+/// }
+///
+/// // On the host:
+/// let mut y = Tensor::<f32>::zeros(&device, [1000])?;
+/// noise(7, &mut y)?;
+/// assert!((450.0..550.0).contains(&y.to_vec()?.iter().sum::<f32>()));
+/// ```
 #[track_caller]
 pub fn rand(seed: impl Positions, counter: impl Positions) -> Tile<f32> {
     fraction(philox(seed.positions(), counter.positions())[0])

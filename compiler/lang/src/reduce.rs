@@ -29,6 +29,21 @@ factors!((f64, f64) => f64, (i8, i8) => i32, (i8, u8) => i32, (u8, i8) => i32, (
 /// The sum of `a * b` over `axes`: f32 from a `Float`, f64 from f64, and i32 from 8-bit integers.
 ///
 /// Other axes that the tiles share are batch axes.
+///
+/// ```
+/// #[kernel]
+/// pub fn gram(x: &Tensor<i8, M, K>, y: &mut Tensor<i32, M, M>) {
+///     for (i, j) in grid((M, M)) {
+///         y.store((i, j), dot(x.load((i, K)), x.load((j, K)), K));
+///     }
+/// }
+///
+/// // On the host:
+/// let x = Tensor::from_slice(&device, [2, 2], &[1, 2, 3, 100])?;
+/// let mut y = Tensor::zeros(&device, [2, 2])?;
+/// gram(&x, &mut y)?;
+/// assert_eq!(y.to_vec()?, [5, 203, 203, 10009]);
+/// ```
 #[track_caller]
 pub fn dot<A: Element, B: Element>(a: Tile<A>, b: Tile<B>, axes: impl AxisList) -> Tile<<(A, B) as Factors>::Sum>
 where
@@ -112,6 +127,22 @@ impl Recorder {
 
 impl<T: Element> Tile<T> {
     /// The elements at `index` along a whole axis, which the index's axes replace. Out of range gives zero.
+    ///
+    /// ```
+    /// #[kernel]
+    /// pub fn largest_magnitude(x: &Tensor<i32, R, C>, y: &mut Tensor<i32, R>) {
+    ///     for r in grid(R) {
+    ///         let row = x.load((r, C));
+    ///         y.store(r, row.at(C, row.abs().argmax(C)));
+    ///     }
+    /// }
+    ///
+    /// // On the host:
+    /// let x = Tensor::from_slice(&device, [2, 2], &[1, -5, 4, 3])?;
+    /// let mut y = Tensor::zeros(&device, [2])?;
+    /// largest_magnitude(&x, &mut y)?;
+    /// assert_eq!(y.to_vec()?, [-5, 4]);
+    /// ```
     #[track_caller]
     pub fn at(self, axis: impl IntoSpan, index: impl Positions) -> Tile<T> {
         let (span, index) = (axis.into_span(), index.positions());

@@ -14,6 +14,22 @@ use crate::tile::Tile;
 pub struct Span(pub(crate) Handle);
 
 /// A new axis that covers all of a dimension or a range, however long.
+///
+/// ```
+/// #[kernel]
+/// pub fn window_sums(x: &Tensor<i32, N>, y: &mut Tensor<i32, N>) {
+///     for n in grid(N) {
+///         let offset = whole(-1..2);
+///         y.store(n, x.load(n.index() + offset.index()).sum(offset));
+///     }
+/// }
+///
+/// // On the host:
+/// let x = Tensor::from_slice(&device, [4], &[1, 2, 3, 4])?;
+/// let mut y = Tensor::zeros(&device, [4])?;
+/// window_sums(&x, &mut y)?;
+/// assert_eq!(y.to_vec()?, [3, 6, 9, 7]);
+/// ```
 #[track_caller]
 pub fn whole(extent: impl Extent) -> Span {
     whole_interval(extent.interval())

@@ -14,12 +14,50 @@ use crate::span::Span;
 use crate::tile::Tile;
 
 /// An array in the device's memory. A kernel's signature also names its dimensions: `&Tensor<f32, M, N>`.
+///
+/// ```
+/// #[kernel]
+/// pub fn histogram(x: &Tensor<u8, N>, y: &mut Tensor<i32, BINS>) {
+///     for n in grid(N) {
+///         y.atomic_add(x.load(n), 1); // an integer tile is an index
+///     }
+/// }
+///
+/// // On the host:
+/// let x = Tensor::from_slice(&device, [4], &[2, 0, 2, 9])?;
+/// let mut y = Tensor::zeros(&device, [3])?;
+/// histogram(&x, &mut y)?;
+/// assert_eq!(y.to_vec()?, [1, 0, 2]);
+/// ```
 pub struct Tensor<T> {
     pub(crate) handle: Handle,
     element: PhantomData<T>,
 }
 
 /// An intermediate tensor, which starts as zeros at every launch. `shape` is a dimension, a tuple of them, or `()`.
+///
+/// ```
+/// #[kernel]
+/// pub fn negate(x: &Tensor<i32, N>, y: &mut Tensor<i32, N>) {
+///     for n in grid(N) {
+///         y.store(n, -x.load(n));
+///     }
+/// }
+///
+/// #[kernel]
+/// pub fn negate_twice(x: &Tensor<i32, N>, y: &mut Tensor<i32, N>) {
+///     let mut between = temp::<i32>(N);
+///     negate(x, &mut between);
+///     negate(&between, y);
+/// }
+///
+/// // On the host:
+/// let x = Tensor::from_slice(&device, [2], &[1, 2])?;
+/// let mut y = Tensor::zeros(&device, [2])?;
+/// negate_twice(&x, &mut y)?;
+/// assert_eq!(y.to_vec()?, [1, 2]);
+/// assert_eq!(device.last_launch().unwrap().temp_bytes, 0); // the two grids were fused
+/// ```
 #[track_caller]
 pub fn temp<T: Element>(shape: impl Shape) -> Tensor<T> {
     let dims = shape.dims();
@@ -70,7 +108,22 @@ impl<T: Element> Tensor<T> {
         Tile::new(read(self.handle, &index.coordinates(), None))
     }
 
-    /// The same, but out of range gives `fill`.
+    /// [`load`](Tensor::load), but out of range gives `fill`.
+    ///
+    /// ```
+    /// #[kernel]
+    /// pub fn shift(x: &Tensor<i32, N>, y: &mut Tensor<i32, N>) {
+    ///     for n in grid(N) {
+    ///         y.store(n, x.load_or(n.index() - 1, -1));
+    ///     }
+    /// }
+    ///
+    /// // On the host:
+    /// let x = Tensor::from_slice(&device, [3], &[7, 8, 9])?;
+    /// let mut y = Tensor::zeros(&device, [3])?;
+    /// shift(&x, &mut y)?;
+    /// assert_eq!(y.to_vec()?, [-1, 7, 8]);
+    /// ```
     #[track_caller]
     pub fn load_or(&self, index: impl Coordinates, fill: impl Operand<T>) -> Tile<T> {
         Tile::new(read(self.handle, &index.coordinates(), Some(fill.into_tile().handle)))
@@ -87,6 +140,24 @@ impl<T: Element> Tensor<T> {
     /// # Safety
     ///
     /// Where several lanes or iterations write one element, the caller must accept any one of their values.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// #[kernel]
+    /// pub fn invert(x: &Tensor<i32, N>, y: &mut Tensor<i32, N>) {
+    ///     for n in grid(N) {
+    ///         // SAFETY: `x` is a permutation, so each element is written once.
+    ///         unsafe { y.scatter(x.load(n), n.index()) };
+    ///     }
+    /// }
+    ///
+    /// // On the host:
+    /// let x = Tensor::from_slice(&device, [3], &[2, 0, 1])?;
+    /// let mut y = Tensor::zeros(&device, [3])?;
+    /// invert(&x, &mut y)?;
+    /// assert_eq!(y.to_vec()?, [1, 2, 0]);
+    /// ```
     #[track_caller]
     pub unsafe fn scatter(&mut self, index: impl Coordinates, value: impl Operand<T>) {
         write(StoreKind::Scatter, self.handle, &index.coordinates(), value.into_tile().handle);

@@ -11,6 +11,22 @@ use crate::span::AxisList;
 /// A block of elements whose axes have names. One with no axes is a scalar.
 ///
 /// Operands broadcast by the names of their axes, so there is nothing to reshape or transpose.
+///
+/// ```
+/// #[kernel]
+/// pub fn outer(x: &Tensor<i32, N>, y: &mut Tensor<f32, N, N>) {
+///     for (i, j) in grid((N, N)) {
+///         let product = x.load(i) * x.load(j); // has the axes `i` and `j`
+///         y.store((i, j), product.cast::<f32>().maximum(0.0).sqrt());
+///     }
+/// }
+///
+/// // On the host:
+/// let x = Tensor::from_slice(&device, [2], &[2, -3])?;
+/// let mut y = Tensor::zeros(&device, [2, 2])?;
+/// outer(&x, &mut y)?;
+/// assert_eq!(y.to_vec()?, [2.0, 0.0, 0.0, 3.0]);
+/// ```
 #[derive(Clone, Copy)]
 #[must_use = "an operation on tiles changes nothing"]
 pub struct Tile<T> {
@@ -19,12 +35,33 @@ pub struct Tile<T> {
 }
 
 /// Zeros along `axes`: an axis, a tuple of them, or `()`.
+///
+/// See [`tiles`](crate::kernel::tiles) for an example.
 #[track_caller]
 pub fn zeros<T: Element>(axes: impl AxisList) -> Tile<T> {
     full::<T>(axes, Tile::<T>::constant(Const::zero(T::DTYPE)))
 }
 
 /// `value` repeated along `axes`: an axis, a tuple of them, or `()`.
+///
+/// ```
+/// #[kernel]
+/// pub fn powers(x: &Tensor<i32, N>, y: &mut Tensor<i32, N>) {
+///     for n in grid(N) {
+///         let mut power = full(n, 1);
+///         for _ in each(3) {
+///             power *= x.load(n);
+///         }
+///         y.store(n, power);
+///     }
+/// }
+///
+/// // On the host:
+/// let x = Tensor::from_slice(&device, [2], &[2, 3])?;
+/// let mut y = Tensor::zeros(&device, [2])?;
+/// powers(&x, &mut y)?;
+/// assert_eq!(y.to_vec()?, [8, 27]);
+/// ```
 #[track_caller]
 pub fn full<T: Element>(axes: impl AxisList, value: impl Fill<T>) -> Tile<T> {
     let (spans, value) = (axes.spans(), value.into_fill().handle);
@@ -35,6 +72,22 @@ pub fn full<T: Element>(axes: impl AxisList, value: impl Fill<T>) -> Tile<T> {
 }
 
 /// `yes` where `condition` holds, else `no`. Both are evaluated.
+///
+/// ```
+/// #[kernel]
+/// pub fn leaky(x: &Tensor<f32, N>, slope: f32, y: &mut Tensor<f32, N>) {
+///     for n in grid(N) {
+///         let value = x.load(n);
+///         y.store(n, select(value > 0.0, value, value * slope));
+///     }
+/// }
+///
+/// // On the host:
+/// let x = Tensor::from_slice(&device, [2], &[-4.0, 3.0])?;
+/// let mut y = Tensor::zeros(&device, [2])?;
+/// leaky(&x, 0.5, &mut y)?;
+/// assert_eq!(y.to_vec()?, [-2.0, 3.0]);
+/// ```
 #[track_caller]
 pub fn select<T: Element>(condition: impl Operand<bool>, yes: impl Operand<T>, no: impl Operand<T>) -> Tile<T> {
     let operands = [condition.into_tile().handle, yes.into_tile().handle, no.into_tile().handle];

@@ -3,6 +3,8 @@
 //! They run in this order: [`fuse`] and [`without_fp8`] once, before any size is chosen; then [`schedule`], [`deal`],
 //! [`roll`] and [`mask`] for each variant that a target makes. [`simplify`] tidies between them. Each takes a kernel
 //! that is well-formed and was captured under the language's rules, and keeps its meaning.
+//!
+//! This crate is internal, and may change in any release. Depend on `tilekiln` and `tilekiln-build`.
 
 mod coverage;
 mod deal;

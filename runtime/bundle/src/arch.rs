@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// A kind of device that runs compiled code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum DeviceKind {
     /// The host's processor.
     Cpu,
@@ -17,6 +18,7 @@ pub enum DeviceKind {
 
 /// A rung: what a device must offer to run an artifact. Bundles store the variant's number, so new ones go last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Arch {
     /// SSE4.2.
     X86V2,

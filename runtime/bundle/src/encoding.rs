@@ -14,8 +14,8 @@ use std::fmt;
 
 use crate::Bundle;
 
-/// The format that [`Bundle::to_bytes`] writes. Postcard does not describe itself, so any change to a stored type
-/// other than a new last variant needs a new version.
+/// The version of the format that [`Bundle::to_bytes`] writes.
+// Postcard does not describe itself, so any change to a stored type other than a new last variant needs a new version.
 pub const FORMAT_VERSION: u32 = 1;
 
 pub(crate) const MAGIC: &[u8; 8] = b"tilekiln";
@@ -49,6 +49,19 @@ impl Bundle {
     }
 
     /// Decodes what [`Bundle::to_bytes`] wrote.
+    ///
+    /// # Errors
+    ///
+    /// If the bytes are not one whole bundle, are damaged, or are in a later format.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// use tilekiln_bundle::{Bundle, DecodeError};
+    ///
+    /// assert_eq!(Bundle::from_bytes(&Bundle::default().to_bytes()), Ok(Bundle::default()));
+    /// assert_eq!(Bundle::from_bytes(b"something else"), Err(DecodeError::NotABundle));
+    /// ```
     pub fn from_bytes(bytes: &[u8]) -> Result<Bundle, DecodeError> {
         if !bytes.starts_with(MAGIC) && !MAGIC.starts_with(bytes) {
             return Err(DecodeError::NotABundle);

@@ -4,16 +4,20 @@ use std::fmt;
 
 use crate::{Arch, Artifact, Code, DeviceKind, Feature, GpuGrid, Word};
 
-/// One device, under its driver.
+/// One device, under its driver, for [`Bundle::matrix`](crate::Bundle::matrix). `tilekiln::Device::machine` gives it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Machine {
     /// What it is.
+    #[doc(hidden)]
     pub hardware: Hardware,
     /// The rungs that it uses, best first.
+    #[doc(hidden)]
     pub rungs: Vec<Arch>,
     /// The most bytes that one launch's temps may take.
+    #[doc(hidden)]
     pub workspace: u64,
     /// Whether a tuning file's measurements count.
+    #[doc(hidden)]
     pub tuned: bool,
 }
 
@@ -89,6 +93,7 @@ pub enum Obstacle<'a> {
     Limit { needed: u32, unit: &'static str, name: &'static str, most: u32 },
 }
 
+#[doc(hidden)]
 impl Machine {
     /// A machine that uses those of `rungs` that suit its hardware, with measurements on and no limit on temps.
     pub fn new(hardware: Hardware, rungs: &[Arch]) -> Machine {

@@ -6,6 +6,7 @@ use crate::{Arch, Artifact, Bundle, Instance, Machine, artifact_name};
 
 /// One artifact, or one rung that could not be built.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Row<'a> {
     /// The kernel's path.
     pub kernel: &'a str,
@@ -13,11 +14,12 @@ pub struct Row<'a> {
     pub instance: &'a Instance,
     /// The rung, which tells the kind of device too.
     pub arch: Arch,
-    /// Its [`artifact_name`].
+    /// The artifact's name in messages: `sm_80/main`, or with a body and tile sizes `sm_80/split/main(m=64)`.
     pub name: String,
     /// The artifact, if it was built.
+    #[doc(hidden)]
     pub artifact: Option<&'a Artifact>,
-    /// Why it cannot run, whatever the arguments.
+    /// Why it cannot run, whatever the arguments, or `None` if it can.
     pub unavailable: Option<String>,
 }
 
@@ -31,6 +33,7 @@ impl Bundle {
 
 impl Instance {
     /// Its own rows of [`Bundle::matrix`]. `kernel` is the path of its kernel.
+    #[doc(hidden)]
     pub fn matrix<'a>(&'a self, kernel: &'a str, devices: Option<&[Machine]>) -> Vec<Row<'a>> {
         let built = self.artifacts.iter().map(|artifact| Row {
             kernel,

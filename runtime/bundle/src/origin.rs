@@ -65,6 +65,7 @@ impl Origin {
 impl Instance {
     /// The user's body that one of its artifacts is of.
     #[inline]
+    #[doc(hidden)]
     pub fn body_of(&self, artifact: &Artifact) -> Option<&Body> {
         self.bodies.get(artifact.origin.body? as usize)
     }
@@ -75,6 +76,7 @@ impl Instance {
     }
 
     /// The [`artifact_name`] of one of its artifacts.
+    #[doc(hidden)]
     pub fn name_of(&self, artifact: &Artifact) -> String {
         let body = self.body_of(artifact).map_or("", |body| &body.functions);
         artifact_name(artifact.arch.name(), body, &artifact.variant, &artifact.origin.tiles)

@@ -11,6 +11,7 @@ const RARE: usize = 4;
 
 /// A bundle that cannot be read, within some bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Unreadable {
     /// Where it starts.
     pub offset: usize,
@@ -24,7 +25,11 @@ impl Bundle {
         scan(bytes).flatten().collect()
     }
 
-    /// The same, but it fails at the first bundle that is damaged or newer.
+    /// [`Bundle::find_all`], but it passes over none.
+    ///
+    /// # Errors
+    ///
+    /// At the first bundle that is damaged, or is in a later format.
     pub fn read_all(bytes: &[u8]) -> Result<Vec<Bundle>, Unreadable> {
         if !bytes.is_empty() && bytes.len() < MAGIC.len() && MAGIC.starts_with(bytes) {
             return Bundle::from_bytes(bytes).map(|_| Vec::new()).map_err(|error| Unreadable { offset: 0, error });

@@ -24,6 +24,10 @@ impl Device {
     /// - Each handle is null or the driver's, and stays alive until the device, its clones, its tensors and its plans
     ///   have all been dropped.
     /// - The stream is not being captured into a graph while any of those is used or dropped.
+    ///
+    /// # Examples
+    ///
+    /// See `examples/interop/src/cuda.rs` in the repository.
     pub unsafe fn from_cuda(context: *mut c_void, stream: *mut c_void) -> Device {
         // SAFETY: the caller vouches for the handles, and tensors and plans hold the device.
         Device::foreign(DeviceKind::Cuda, |rungs| unsafe { Cuda::adopt(context, stream, &rungs) })

@@ -6,7 +6,9 @@ use std::fmt;
 use crate::Device;
 
 /// Which code a launch ran, from [`Device::last_launch`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// The names of generated variants, the grids and the revision are the compiler's choices, and change between releases.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Launch {
     /// The kernel's path in its crate: `kernels::matmul`.

@@ -10,6 +10,10 @@ thread_local!(static ASKED: Cell<Option<*const str>> = const { Cell::new(None) }
 ///
 /// A kernel that has no body of that name, or none that can take the launch, runs as it otherwise would. A plan keeps
 /// what was asked for when it was recorded.
+///
+/// # Examples
+///
+/// See [`kernel`](macro@crate::kernel::kernel#examples).
 pub fn with_variant<R>(name: &str, launches: impl FnOnce() -> R) -> R {
     /// Takes the name back even if `launches` panics.
     struct Restore(Option<*const str>);

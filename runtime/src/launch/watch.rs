@@ -25,6 +25,14 @@ thread_local!(static EXPLAINED: RefCell<Vec<Vec<Explanation>>> = const { RefCell
 /// Calls `launches`, and explains each launch that the calling thread makes in it.
 ///
 /// They run as usual. To run none, call [`Device::preload`] within.
+///
+/// # Errors
+///
+/// The error that `launches` returns.
+///
+/// # Examples
+///
+/// See [launching](mod@crate::kernel#launching).
 pub fn explain(launches: impl FnOnce() -> Result<()>) -> Result<Vec<Explanation>> {
     /// Stops the listening even if `launches` panics.
     struct Restore;

@@ -51,6 +51,16 @@ impl Plan {
     ///
     /// Like a launch, a run is queued on a GPU, unless a kernel in it prints, or has an `assert!` or a `while`. If one
     /// of those fails, the error names the first, and whatever the plan writes is unspecified.
+    ///
+    /// # Errors
+    ///
+    /// [`Assertion`](crate::ErrorKind::Assertion) if a kernel's `assert!` fails, [`Invalid`](crate::ErrorKind::Invalid)
+    /// while the thread records another plan, and [`DeviceLost`](crate::ErrorKind::DeviceLost) or
+    /// [`Driver`](crate::ErrorKind::Driver) if the device fails.
+    ///
+    /// # Examples
+    ///
+    /// See [launching](mod@crate::kernel#launching).
     pub fn run(&mut self) -> Result<()> {
         launch::forget();
         if launch::is_preloading(&self.device) {

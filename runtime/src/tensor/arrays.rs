@@ -10,7 +10,18 @@ use crate::error::error;
 impl<'a, T: Element> View<'a, T> {
     /// A view of `array`, with its shape and strides. Kernels on the CPU use it in place.
     ///
-    /// An axis that runs backwards is an error.
+    /// # Errors
+    ///
+    /// [`Invalid`](crate::ErrorKind::Invalid) if an axis runs backwards.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use tilekiln::View;
+    /// let array = ndarray::arr2(&[[1, 2], [3, 4]]);
+    /// assert_eq!(View::from_ndarray(array.t())?.to_vec()?, [1, 3, 2, 4]);
+    /// # Ok::<(), tilekiln::Error>(())
+    /// ```
     pub fn from_ndarray<D: Dimension>(array: ArrayView<'a, T, D>) -> Result<View<'a, T>> {
         let layout = layout::<T>(array.shape(), array.strides())?;
         Ok(View::over(Memory::Borrowed(array.as_ptr().expose_provenance()), layout))
@@ -20,8 +31,12 @@ impl<'a, T: Element> View<'a, T> {
 impl<'a, T: Element> ViewMut<'a, T> {
     /// A view of `array`, with its shape and strides. Kernels on the CPU use it in place.
     ///
-    /// An axis that runs backwards is an error. Nothing writes between the elements, so other threads may meanwhile
-    /// use the other parts of an array that was split.
+    /// Nothing writes between the elements, so other threads may meanwhile use the other parts of an array that was
+    /// split.
+    ///
+    /// # Errors
+    ///
+    /// As for [`View::from_ndarray`].
     pub fn from_ndarray<D: Dimension>(mut array: ArrayViewMut<'a, T, D>) -> Result<ViewMut<'a, T>> {
         let layout = layout::<T>(array.shape(), array.strides())?;
         Ok(ViewMut::over(Memory::Borrowed(array.as_mut_ptr().expose_provenance()), layout))

@@ -28,6 +28,23 @@ use crate::__private::{Host, Input, Output};
 use crate::{Device, Result};
 
 /// A dense, row-major array on a [`Device`].
+///
+/// It is not `Clone`, because a copy can fail: [`Tensor::to`] makes one.
+///
+/// # Examples
+///
+/// ```
+/// # use tilekiln::{Device, Tensor};
+/// # let device = Device::cpu()?;
+/// let mut x = Tensor::<f32>::zeros(&device, [2, 2])?;
+/// x.write(&[1.0, 2.0, 3.0, 4.0])?;
+/// let copy = x.to(&device)?;
+///
+/// let mut out = [0.0; 4];
+/// copy.read(&mut out)?;
+/// assert_eq!((copy.shape(), out), (&[2, 2][..], [1.0, 2.0, 3.0, 4.0]));
+/// # Ok::<(), tilekiln::Error>(())
+/// ```
 pub struct Tensor<T> {
     buffer: Arc<Buffer>,
     layout: Layout,
@@ -36,6 +53,12 @@ pub struct Tensor<T> {
 
 impl<T: Element> Tensor<T> {
     /// A tensor of zeros.
+    ///
+    /// # Errors
+    ///
+    /// [`Invalid`](crate::ErrorKind::Invalid) for over 16 axes, an extent over 2^40 or over 2^48 bytes.
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or [`Unsupported`](crate::ErrorKind::Unsupported) if the device
+    /// cannot hold it.
     pub fn zeros(device: &Device, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
         let layout = Layout::dense(T::DTYPE, shape.as_ref())?;
         Ok(Tensor::over(Buffer::new(device, layout.bytes())?, layout))
@@ -47,6 +70,11 @@ impl<T: Element> Tensor<T> {
     }
 
     /// A copy of `data`, which holds the elements in row-major order.
+    ///
+    /// # Errors
+    ///
+    /// [`Invalid`](crate::ErrorKind::Invalid) if the shape has another number of elements than `data`, and those of
+    /// [`Tensor::zeros`].
     pub fn from_slice(device: &Device, shape: impl AsRef<[usize]>, data: &[T]) -> Result<Tensor<T>> {
         copy::check_length(&Layout::dense(T::DTYPE, shape.as_ref())?, data.len())?;
         let mut tensor = Tensor::zeros(device, shape)?;
@@ -75,6 +103,12 @@ impl<T: Element> Tensor<T> {
     }
 
     /// Waits for earlier launches, and returns the elements in row-major order.
+    ///
+    /// # Errors
+    ///
+    /// [`DeviceLost`](crate::ErrorKind::DeviceLost) or [`Driver`](crate::ErrorKind::Driver) if the device fails,
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the host has no room, and
+    /// [`Invalid`](crate::ErrorKind::Invalid) if a launch that is being recorded writes the elements.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         self.operand().to_vec()
     }
@@ -83,21 +117,39 @@ impl<T: Element> Tensor<T> {
     ///
     /// It works under any executor, and sees the launches that came before its first poll. On other devices, that poll
     /// does all that `to_vec` does.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Tensor::to_vec`].
     pub async fn to_vec_async(&self) -> Result<Vec<T>> {
         self.operand().to_vec_async().await
     }
 
     /// Waits for earlier launches, and copies the elements to `out`, which must have just as many.
+    ///
+    /// # Errors
+    ///
+    /// [`Invalid`](crate::ErrorKind::Invalid) if `out` has another length, and those of [`Tensor::to_vec`].
     pub fn read(&self, out: &mut [T]) -> Result<()> {
         self.operand().read(out)
     }
 
     /// Waits for earlier launches, and returns a copy on `device`, which may be this tensor's own.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Tensor::to_vec`] and [`Tensor::zeros`].
     pub fn to(&self, device: &Device) -> Result<Tensor<T>> {
         self.operand().to(device)
     }
 
     /// Replaces the elements with `data`, which must have just as many.
+    ///
+    /// # Errors
+    ///
+    /// [`Invalid`](crate::ErrorKind::Invalid) if `data` has another length, the tensor is read-only, or a launch that
+    /// is being recorded uses it. [`DeviceLost`](crate::ErrorKind::DeviceLost) or [`Driver`](crate::ErrorKind::Driver)
+    /// if the device fails.
     pub fn write(&mut self, data: &[T]) -> Result<()> {
         self.view_mut().write(data)
     }
@@ -110,9 +162,13 @@ impl<T: Element> fmt::Debug for Tensor<T> {
 }
 
 /// What a kernel takes for a `&Tensor` parameter: a [`Tensor`], a [`View`] or a [`ViewMut`].
+///
+/// It is sealed, and serves as the bound of a function that passes its argument on to a kernel.
 pub trait AsView<T: Element>: Sealed + Input<T, Mode = Host> {}
 
 /// What a kernel takes for a `&mut Tensor` parameter: a [`Tensor`] or a [`ViewMut`].
+///
+/// It is sealed, as [`AsView`] is.
 pub trait AsViewMut<T: Element>: AsView<T> + Output<T> {}
 
 mod sealed {

@@ -27,8 +27,15 @@ impl<T: Element> Tensor<T> {
     /// `AsRef<[u8]>`. Through an `Arc`, many tensors share one. On the CPU nothing is copied, and the owner lives until
     /// the tensor and the plans that use it are dropped. A GPU gets a copy, and the owner is dropped at once.
     ///
-    /// The elements must lie within the bytes, at an address that is a multiple of their size. As a `bool`, any byte
-    /// but zero is true. [`Tensor::write`], and a launch that would write to the tensor, are errors on every device.
+    /// As a `bool`, any byte but zero is true. [`Tensor::write`], and a launch that would write to the tensor, are
+    /// errors on every device.
+    ///
+    /// # Errors
+    ///
+    /// [`Invalid`](crate::ErrorKind::Invalid) unless the elements lie within the bytes, at an address that is a multiple
+    /// of their size, and those of [`Tensor::zeros`].
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use tilekiln::{Device, Tensor};

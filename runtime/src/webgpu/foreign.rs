@@ -47,6 +47,15 @@ impl<T: Element> Tensor<T> {
     ///
     /// The caller may keep a clone of the buffer, and make other tensors of it: the queue orders all uses. A launch that
     /// writes to it takes no other argument from it, as WebGPU cannot bind one buffer for both reading and writing.
+    ///
+    /// # Errors
+    ///
+    /// [`Invalid`](crate::ErrorKind::Invalid) if the device, the offset or the buffer is not as described, or the
+    /// elements do not lie within the buffer.
+    ///
+    /// # Examples
+    ///
+    /// See `examples/interop/src/webgpu.rs` in the repository.
     pub fn from_wgpu(
         device: &Device,
         buffer: wgpu::Buffer,

@@ -15,6 +15,7 @@ mod machines;
 mod process;
 mod selection;
 mod spans;
+mod traits;
 mod views;
 #[cfg(feature = "wgpu")]
 mod webgpu;

@@ -1,4 +1,6 @@
 //! The CPU targets: one lowering to a vector IR, which Cranelift compiles for 128-bit rungs and rustc for wider ones.
+//!
+//! This crate is internal, and may change in any release. Depend on `tilekiln` and `tilekiln-build`.
 
 mod lower;
 mod plan;

@@ -2,6 +2,8 @@
 //!
 //! For each variant of a rung: `table` sizes the tiles, the passes roll and mask, `plan` assigns the layouts of
 //! `layout`, `lower` builds a `simt` program, which places its buffers and barriers, and `print` spells it.
+//!
+//! This crate is internal, and may change in any release. Depend on `tilekiln` and `tilekiln-build`.
 
 mod atoms;
 mod layout;

@@ -65,7 +65,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 }
 
 fn entry(source: &Source, row: Row<'_>) -> Result<Entry> {
-    let Row { kernel, instance, arch, name, artifact, unavailable } = row;
+    let Row { kernel, instance, arch, name, artifact, unavailable, .. } = row;
     let (kernel, device, arch) = (kernel.to_owned(), arch.device().to_string(), arch.name());
     let entry =
         Entry { kernel, instance: instance.label(), device, arch, artifact: name, unavailable, ..Entry::default() };

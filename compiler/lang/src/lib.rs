@@ -53,7 +53,8 @@ pub use print::share_log;
 /// |---|---|
 /// | `IntoDim` | A [`Dim`](kernel::Dim) or a Rust integer |
 /// | `Shape` | One of those, a tuple of them, or `()` |
-/// | `IntoBound`, `DimOperand` | A dimension, a Rust integer, an integer scalar, a span of an `each`, or a [`Bound`](kernel::Bound) |
+/// | `DimOperand` | A dimension, a Rust integer, an `i32` tile, a span or a [`Bound`](kernel::Bound) |
+/// | `IntoBound` | A dimension, a Rust integer, an integer scalar, a span of an `each`, or a bound |
 /// | `Extent` | One of those as a count, or a range `a..b` of them |
 /// | `Cuts` | An extent, an [`each`](kernel::each), a tuple of those, or `()` |
 /// | `IntoSpan` | A [`Span`](kernel::Span) or a dimension |

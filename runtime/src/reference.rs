@@ -94,7 +94,8 @@ impl Parsed {
 struct Span<'a> {
     operand: &'a Operand<'a>,
     access: Access,
-    /// A stand-in for a borrowed array with gaps, which may be another thread's. It is copied back when this is dropped.
+    /// A stand-in for a borrowed array with gaps, which may be another thread's. It is copied back when this is
+    /// dropped.
     copy: Option<Block>,
 }
 

@@ -1,5 +1,5 @@
-//! A context with one stream, on which all the device's work runs in order: a GPU's primary context with a stream of our
-//! own, or a caller's pair.
+//! A context with one stream, on which all the device's work runs in order: a GPU's primary context with a stream of
+//! our own, or a caller's pair.
 
 use std::ffi::{CStr, CString, c_void};
 use std::mem::MaybeUninit;

@@ -16,8 +16,8 @@ impl Device {
     /// null stream is the legacy default stream. tilekiln frees what it allocates in the context, and destroys neither
     /// handle. Each call gives a new device.
     ///
-    /// If the device cannot work, every use of it returns the reason, and [`Device::sync`] tells at once. That is so for
-    /// a card that is too old, a null context, a stream of another context, and the per-thread default stream.
+    /// If the device cannot work, every use of it returns the reason, and [`Device::sync`] tells at once. That is so
+    /// for a card that is too old, a null context, a stream of another context, and the per-thread default stream.
     ///
     /// # Safety
     ///
@@ -68,8 +68,8 @@ impl<'a, T: Element> ViewMut<'a, T> {
     /// - The context can write to the span.
     /// - Earlier reads of the elements have finished, or are queued on the device's stream. While the view is in use,
     ///   nothing reads them except in that stream's order.
-    /// - During [`ViewMut::write`], nothing else writes anywhere in the span, not even through that stream. It puts back
-    ///   the bytes between the elements as it found them.
+    /// - During [`ViewMut::write`], nothing else writes anywhere in the span, not even through that stream. It puts
+    ///   back the bytes between the elements as it found them.
     pub unsafe fn from_cuda(
         device: &'a Device,
         ptr: u64,

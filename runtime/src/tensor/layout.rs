@@ -85,7 +85,8 @@ impl Layout {
         Layout { offset: 0, ..self.clone() }
     }
 
-    /// The same shape and strides, with the first element so many bytes into the memory. That is a multiple of its size.
+    /// The same shape and strides, with the first element so many bytes into the memory. That is a multiple of its
+    /// size.
     #[cfg(any(feature = "cuda", feature = "wgpu"))]
     pub(crate) fn at(self, bytes: u64) -> Layout {
         Layout { offset: if self.count > 0 { bytes / self.element_bytes() } else { 0 }, ..self }

@@ -56,7 +56,8 @@ impl<T: Element> Tensor<T> {
         if !bytes.is_empty() && !start.is_multiple_of(size) {
             return Err(error!(
                 Invalid,
-                "offset {byte_offset} of the owner is not aligned for {dtype}: its address is {} past a multiple of {size}",
+                "offset {byte_offset} of the owner is not aligned for {dtype}: its address is {} past a multiple \
+                 of {size}",
                 start % size
             ));
         }

@@ -25,8 +25,8 @@ impl Device {
     /// callback of the caller's may run inside a call on this device, and must not use this device itself. Each call
     /// gives a new device.
     ///
-    /// If the device cannot work, every use of it returns the reason, and [`Device::sync`] tells at once. That is so for
-    /// limits that allow no compute shader, and for the queue of another device.
+    /// If the device cannot work, every use of it returns the reason, and [`Device::sync`] tells at once. That is so
+    /// for limits that allow no compute shader, and for the queue of another device.
     pub fn from_wgpu(device: wgpu::Device, queue: wgpu::Queue) -> Device {
         Device::foreign(DeviceKind::Wgpu, |rungs| {
             if device.queue() != queue {
@@ -41,12 +41,13 @@ impl Device {
 impl<T: Element> Tensor<T> {
     /// A tensor of the row-major elements that start `byte_offset` into a caller's buffer. Nothing is copied.
     ///
-    /// `device` comes from [`Device::from_wgpu`], with the wgpu device that made the buffer. The offset is a multiple of
-    /// 4 and of the elements' size, and the buffer holds the whole of the last word. It needs the usage `STORAGE`, and
-    /// `COPY_SRC` or `COPY_DST` only for the host to read or write it.
+    /// `device` comes from [`Device::from_wgpu`], with the wgpu device that made the buffer. The offset is a multiple
+    /// of 4 and of the elements' size, and the buffer holds the whole of the last word. It needs the usage `STORAGE`,
+    /// and `COPY_SRC` or `COPY_DST` only for the host to read or write it.
     ///
-    /// The caller may keep a clone of the buffer, and make other tensors of it: the queue orders all uses. A launch that
-    /// writes to it takes no other argument from it, as WebGPU cannot bind one buffer for both reading and writing.
+    /// The caller may keep a clone of the buffer, and make other tensors of it: the queue orders all uses. A launch
+    /// that writes to it takes no other argument from it, as WebGPU cannot bind one buffer for both reading and
+    /// writing.
     pub fn from_wgpu(
         device: &Device,
         buffer: wgpu::Buffer,
@@ -101,8 +102,8 @@ fn adopt(device: &Device, raw: wgpu::Buffer, offset: u64, layout: &Layout) -> Re
     if offset.checked_add(needed).is_none_or(|end| end > size) {
         return Err(error!(
             Invalid,
-            "shape {shape:?} of {dtype} takes {needed} bytes, in whole words, from offset {offset}, but the wgpu buffer \
-             has {size}"
+            "shape {shape:?} of {dtype} takes {needed} bytes, in whole words, from offset {offset}, but the wgpu \
+             buffer has {size}"
         ));
     }
     let buffer = Buffer { raw, bytes: size, gpu: Arc::clone(gpu) };

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use cranelift_entity::SecondaryMap;
 
 use super::memory::Memory;
+use super::slack::Tracker;
 use super::tile::{Kept, Shape, count};
 use super::watch::Scattered;
 use super::{Cut, Watch};
@@ -26,6 +27,7 @@ pub(super) struct Machine<'a, 'm> {
     cut: Cut,
     pub watch: Watch,
     pub scattered: Scattered,
+    pub tracker: Option<Tracker>,
     pub tiles: SecondaryMap<Value, Rc<Kept>>,
     /// The current span of each axis of a grid or a loop.
     spans: SecondaryMap<Axis, Span>,
@@ -42,12 +44,13 @@ pub(super) struct Span {
 
 impl<'a, 'm> Machine<'a, 'm> {
     pub fn new(kernel: &'a Kernel, dims: &'a [i64], scalars: &'a [Const], memory: Memory<'m>, cut: Cut) -> Self {
-        let (watch, scattered, tiles, spans) = Default::default();
-        Machine { kernel, dims, scalars, memory, cut, watch, scattered, tiles, spans }
+        let (watch, scattered, tracker, tiles, spans) = Default::default();
+        Machine { kernel, dims, scalars, memory, cut, watch, scattered, tracker, tiles, spans }
     }
 
     pub fn grid(&mut self, grid: &Grid) -> Outcome<()> {
         self.scattered.clear();
+        self.tracker.iter_mut().for_each(Tracker::start_grid);
         // One empty range empties the grid, however long the others are.
         for &axis in &grid.axes {
             if self.bounds(axis)?.1 == 0 {
@@ -75,7 +78,7 @@ impl<'a, 'm> Machine<'a, 'm> {
         let data = &self.kernel.axes[axis];
         let (start, end) = match data.range {
             Range::Sizes(ref start, ref end) => (self.size(start, &data.location)?, self.size(end, &data.location)?),
-            Range::Values(start, end) => (self.tiles[start].bits[0] as i64, self.tiles[end].bits[0] as i64),
+            Range::Values(start, end) => (self.decisive(start)? as i64, self.decisive(end)? as i64),
         };
         Ok((start, usize::try_from(end.max(start).abs_diff(start)).unwrap_or(usize::MAX)))
     }
@@ -134,18 +137,19 @@ impl<'a, 'm> Machine<'a, 'm> {
                 Stmt::Let(value) => {
                     let tile = self.compute(*value)?;
                     let nan = if self.watch.nan { self.trace_nan(*value, &tile)? } else { None };
-                    self.tiles[*value] = Rc::new(Kept { tile, nan });
+                    let slack = self.track(*value, &tile)?;
+                    self.tiles[*value] = Rc::new(Kept { tile, nan, slack });
                 }
                 Stmt::Store { kind, tensor, index, value, location } => {
                     self.store(*kind, *tensor, index, *value, location)?
                 }
                 Stmt::Assert { condition, message, location } => {
-                    if self.tiles[*condition].bits[0] == 0 {
+                    if self.decisive(*condition)? == 0 {
                         return Err(Diagnostic::new(location, message));
                     }
                 }
                 Stmt::If { condition, arms, results } => {
-                    match self.block(&arms[usize::from(self.tiles[*condition].bits[0] == 0)])? {
+                    match self.block(&arms[usize::from(self.decisive(*condition)? == 0)])? {
                         (ExitKind::Yield, tiles) => self.assign(results.iter().copied(), tiles),
                         leaving => return Ok(leaving),
                     }
@@ -187,6 +191,7 @@ impl<'a, 'm> Machine<'a, 'm> {
         if self.watch.collisions && kind == StoreKind::Scatter {
             elements.iter().flatten().try_for_each(|&element| self.note_scatter(tensor, element, at))?;
         }
+        self.track_store(kind, tensor, index, value, &shape, &elements)?;
         let (tensor, dtype) = (&mut self.memory.0[tensor], data.dtype);
         for (element, &bits) in elements.into_iter().zip(self.tiles[value].spread(&shape).iter()) {
             let Some(element) = element else { continue };

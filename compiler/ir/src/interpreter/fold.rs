@@ -4,9 +4,26 @@ use super::control::{Machine, Outcome};
 use super::tile::{Shape, Tile, count};
 use crate::{Axes, Axis, BinaryOp, Combiner, Const, DType, Value};
 
+/// How a dot lays out its factors and its result.
+pub(super) struct Product {
+    pub factors: [Shape; 2],
+    pub result: Shape,
+    /// The rows, the columns, and the terms of each sum.
+    pub counts: [usize; 3],
+}
+
+impl Product {
+    /// The factors of each term of one element of the result.
+    pub fn pairs<'a, T>(&self, lane: usize, left: &'a [T], right: &'a [T]) -> impl Iterator<Item = (&'a T, &'a T)> {
+        let [rows, columns, length] = self.counts;
+        let (row, column) = (lane / columns, lane / (rows * columns) * columns + lane % columns);
+        left[row * length..][..length].iter().zip(&right[column * length..][..length])
+    }
+}
+
 impl Machine<'_, '_> {
     /// The lanes that a fold over `axes` takes.
-    fn folded(&self, axes: &Axes) -> Outcome<Shape> {
+    pub(super) fn folded(&self, axes: &Axes) -> Outcome<Shape> {
         self.shape(axes.iter().copied(), |span| if self.kernel.masked { span.lanes } else { span.live })
     }
 
@@ -66,22 +83,29 @@ impl Machine<'_, '_> {
         Ok(Tile { shape: if scan { all } else { kept }, bits })
     }
 
-    pub(super) fn dot(&self, factors: [Value; 2], axes: &Axes, acc: Option<Value>, dtype: DType) -> Outcome<Tile> {
+    pub(super) fn product(&self, factors: [Value; 2], axes: &Axes) -> Outcome<Product> {
         let [left, right] = factors.map(|factor| &self.kernel.values[factor].axes);
         let lanes = |axes: Axes| self.shape(axes, |span| span.lanes);
         let (batch, contracted) = (lanes(&(left & right) - axes)?, self.folded(axes)?);
         let own = [lanes(left - right)?, lanes(right - left)?];
+        Ok(Product {
+            factors: own.each_ref().map(|own| [&batch[..], own, &contracted].concat()),
+            result: [&batch[..], &own[0], &own[1]].concat(),
+            counts: [&own[0], &own[1], &contracted].map(|shape| count(shape)),
+        })
+    }
+
+    pub(super) fn dot(&self, factors: [Value; 2], axes: &Axes, acc: Option<Value>, dtype: DType) -> Outcome<Tile> {
+        let product = self.product(factors, axes)?;
         let [left, right] = [0, 1].map(|side| {
             let dtype = self.kernel.values[factors[side]].dtype;
-            let bits = self.tiles[factors[side]].spread(&[&batch[..], &own[side], &contracted].concat());
+            let bits = self.tiles[factors[side]].spread(&product.factors[side]);
             bits.iter().map(|&bits| Const { dtype, bits }.to_float()).collect::<Vec<f64>>()
         });
-        let shape = [&batch[..], &own[0], &own[1]].concat();
-        let (rows, columns, length) = (count(&own[0]), count(&own[1]), count(&contracted));
+        let shape = product.result.clone();
         let acc = acc.map(|acc| self.tiles[acc].spread(&shape));
         let bits = (0..count(&shape)).map(|lane| {
-            let (row, column) = (lane / columns, lane / (rows * columns) * columns + lane % columns);
-            let pairs = left[row * length..][..length].iter().zip(&right[column * length..][..length]);
+            let pairs = product.pairs(lane, &left, &right);
             let first = acc.as_ref().map_or(0.0, |acc| Const { dtype, bits: acc[lane] }.to_float());
             // A sum of products of bytes is a whole number below 2^53, so f64 holds it exactly.
             let sum = pairs.fold(first, |sum, (a, b)| sum + a * b);

@@ -1,6 +1,7 @@
 //! Runs a kernel at any stage of compilation, slowly and exactly. It is the oracle, and the `reference` device.
 //!
 //! [`run`] takes the caller's memory. [`Sample`] makes seeded arguments and compares results, for tests.
+//! [`run_with_slack`] also tells how far a right artifact may differ.
 //!
 //! A span that is shorter than its capacity gets a dead lane; one shows all that many would. A load leaves zero there,
 //! a pointwise operation keeps a zero that it computes there, and [`Op::Mask`](crate::Op::Mask) puts its fill there.
@@ -11,12 +12,14 @@ mod control;
 mod fold;
 mod memory;
 mod sample;
+mod slack;
 mod tile;
 mod values;
 mod watch;
 
 pub use memory::{Bytes, View};
 pub use sample::Sample;
+pub use slack::{Arithmetic, Slack, distance};
 pub use watch::Watch;
 
 use crate::{Const, Diagnostic, Kernel, Rule, verify};
@@ -61,6 +64,36 @@ pub fn run_watching(
     cut: Cut,
     watch: Watch,
 ) -> Result<(), Diagnostic> {
+    let mut machine = start(kernel, dims, tensors, scalars, cut)?;
+    machine.watch = watch;
+    kernel.grids.iter().try_for_each(|grid| machine.grid(grid))
+}
+
+/// [`run`] on whole ranges, which also gives the [`Slack`] of what it stores.
+///
+/// It fails too if a branch, an assertion or the end of a loop lies within the slack, and once it has computed more than
+/// `effort` elements.
+pub fn run_with_slack(
+    kernel: &Kernel,
+    dims: &[i64],
+    tensors: Vec<View<'_>>,
+    scalars: &[Const],
+    arithmetic: Arithmetic,
+    effort: u64,
+) -> Result<Slack, Diagnostic> {
+    let mut machine = start(kernel, dims, tensors, scalars, Cut::Whole)?;
+    machine.tracker = Some(slack::Tracker::new(arithmetic, effort));
+    kernel.grids.iter().try_for_each(|grid| machine.grid(grid))?;
+    Ok(machine.tracker.map(|tracker| tracker.stored).unwrap_or_default())
+}
+
+fn start<'a, 'm>(
+    kernel: &'a Kernel,
+    dims: &'a [i64],
+    tensors: Vec<View<'m>>,
+    scalars: &'a [Const],
+    cut: Cut,
+) -> Result<control::Machine<'a, 'm>, Diagnostic> {
     verify(kernel)?;
     let interface = &kernel.interface;
     let refuse = |message: String| Diagnostic::new(&Default::default(), message);
@@ -83,7 +116,5 @@ pub fn run_watching(
         return Err(refuse(format!("{fault}, in {}", check.origin)));
     }
     let memory = memory::Memory::new(kernel, dims, tensors).map_err(refuse)?;
-    let mut machine = control::Machine::new(kernel, dims, scalars, memory, cut);
-    machine.watch = watch;
-    kernel.grids.iter().try_for_each(|grid| machine.grid(grid))
+    Ok(control::Machine::new(kernel, dims, scalars, memory, cut))
 }

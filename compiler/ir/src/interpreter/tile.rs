@@ -20,6 +20,8 @@ pub(super) struct Kept {
     pub tile: Tile,
     /// If NaNs are watched and the tile has a live one: the value in which that first stood.
     pub nan: Option<Value>,
+    /// If slack is tracked and the tile has any: that of each element, as the bits of an f64.
+    pub slack: Option<Tile>,
 }
 
 impl std::ops::Deref for Kept {

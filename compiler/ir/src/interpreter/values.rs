@@ -22,7 +22,7 @@ impl Machine<'_, '_> {
                 self.combine(combiner, operands, axes, scan)?
             }
             Op::Dot { lhs, rhs, ref axes, acc, .. } => self.dot([lhs, rhs], axes, acc, dtype)?,
-            Op::Gather { value, axis, index } => self.gather(value, axis, index, shape)?,
+            Op::Gather { value, axis, index } => self.gather(&self.tiles[value], axis, index, shape)?,
             Op::Load { tensor, ref index, fill } => return self.load(tensor, index, fill, shape),
             Op::Mask { value, axis, fill } => {
                 let mut tile = Tile { bits: self.tiles[value].spread(&shape).into_owned(), shape };
@@ -97,8 +97,8 @@ impl Machine<'_, '_> {
         self.change_dead(Tile { bits: bits.collect(), shape }, |_| 0)
     }
 
-    fn gather(&self, value: Value, axis: Axis, index: Value, shape: Shape) -> Outcome<Tile> {
-        let (source, span, dtype) = (&self.tiles[value], self.span(axis)?, self.kernel.values[index].dtype);
+    pub(super) fn gather(&self, source: &Tile, axis: Axis, index: Value, shape: Shape) -> Outcome<Tile> {
+        let (span, dtype) = (self.span(axis)?, self.kernel.values[index].dtype);
         if span.live == 0 {
             return Ok(Tile { bits: vec![0; count(&shape)], shape });
         }

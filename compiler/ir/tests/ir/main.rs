@@ -4,6 +4,7 @@ mod eval;
 mod interpreter;
 mod limits;
 mod rules;
+mod slack;
 mod text;
 mod verify;
 

@@ -2,19 +2,18 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
 
 use tilekiln::{Device, ErrorKind};
-use tilekiln_bundle::{Arch, Artifact, CpuEntry, DeviceKind};
+use tilekiln_bundle::{Arch, Artifact, DeviceKind, Instance};
 use tilekiln_cpu::Toolchain;
-use tilekiln_emulator::{Arguments, Emulator, Machine, output};
+use tilekiln_emulator::{Arguments, Emulator, Machine};
 use tilekiln_generator::Run;
 use tilekiln_ir::interpreter::{Bytes, Cut, Sample, View};
 use tilekiln_ir::{Diagnostic, Kernel};
+use tilekiln_load::{Library, Program};
 
-use crate::launch::Program;
+use crate::launch::launch;
 use crate::views::Placement;
 use crate::{Case, Lane, Verdict};
 
@@ -99,13 +98,12 @@ pub struct Checker {
     folder: PathBuf,
     devices: BTreeMap<String, Device>,
     emulators: BTreeMap<&'static str, Emulator>,
-    libraries: u64,
 }
 
 impl Checker {
     /// It keeps its files in `folder`.
     pub fn new(folder: PathBuf) -> Checker {
-        Checker { folder, devices: BTreeMap::new(), emulators: BTreeMap::new(), libraries: 0 }
+        Checker { folder, devices: BTreeMap::new(), emulators: BTreeMap::new() }
     }
 
     pub fn check(&mut self, lane: Lane, prepared: &Prepared) -> Result<(), Verdict> {
@@ -118,30 +116,29 @@ impl Checker {
             let device = Device::by_name(&name).map_err(|error| Verdict::Absent(error.to_string()))?;
             self.devices.insert(name.clone(), device);
         }
+        let program = |artifacts, library| {
+            let instance = Instance { interface: interface.clone(), artifacts, ..Instance::default() };
+            // SAFETY: the artifacts and the library come from one compilation of this kernel.
+            unsafe { Program::new("case", instance, library) }.map_err(Verdict::Failed)
+        };
         let programs = if arch.device() == DeviceKind::Cpu {
-            let (artifacts, path) = self.link(arch, &prepared.fused)?;
-            // SAFETY: the library holds only the kernel's functions, and runs nothing as it loads.
-            let library =
-                unsafe { libloading::Library::new(&path) }.map_err(|error| Verdict::Failed(format!("{error:?}")))?;
-            let library: &'static _ = Box::leak(Box::new(library));
-            _ = fs::remove_file(path);
-            // SAFETY: each symbol of an artifact is a function of this type.
-            let entry = |symbol: &str| *unsafe { library.get::<CpuEntry>(symbol) }.expect("it is defined");
+            let (artifacts, library) = self.link(arch, &prepared.fused)?;
             // A processor with an optional feature would never reach the artifacts for those without it.
             let plain: Vec<Artifact> =
                 artifacts.iter().filter(|one| one.features().next().is_none()).cloned().collect();
             let plain = (plain.len() < artifacts.len()).then_some(plain);
-            [artifacts].into_iter().chain(plain).map(|artifacts| Program::new(interface, artifacts, entry)).collect()
+            [artifacts].into_iter().chain(plain).map(|artifacts| program(artifacts, Some(library))).collect()
         } else {
             let artifacts = match lane {
                 Lane::WgslAsPtx(rung) => tilekiln_gpu::compile_wgsl_as_ptx(&prepared.fused, rung),
                 _ => tilekiln_gpu::compile(&prepared.fused, arch),
             };
-            vec![Program::new(interface, artifacts.map_err(refusal)?, |_| unreachable!("a GPU has no symbols"))]
+            vec![program(artifacts.map_err(refusal)?, None)]
         };
-        programs.iter().try_for_each(|program| {
+        programs.into_iter().try_for_each(|program| {
+            let (program, device) = (program?, &self.devices[&name]);
             prepared.compare(|expected, blocks| {
-                match program.launch(&self.devices[&name], &expected.placements, blocks, &expected.inputs.scalars) {
+                match launch(&program, interface, device, &expected.placements, blocks, &expected.inputs.scalars) {
                     Ok(()) => Ok(true),
                     Err(error) if error.kind() == ErrorKind::Assertion => Ok(false),
                     Err(error) => Err(format!("the launch failed: {error}")),
@@ -170,17 +167,13 @@ impl Checker {
         })
     }
 
-    /// Compiles for this CPU, and makes a shared library. A loader knows libraries by their paths, so each has its own.
-    fn link(&mut self, arch: Arch, fused: &Kernel) -> Result<(Vec<Artifact>, PathBuf), Verdict> {
+    /// Compiles for this CPU, and loads the code.
+    fn link(&self, arch: Arch, fused: &Kernel) -> Result<(Vec<Artifact>, Library), Verdict> {
         let triple = "x86_64-unknown-linux-gnu".into();
         let toolchain = Toolchain { rustc: "rustc".into(), triple, folder: self.folder.clone() };
         let compiled = tilekiln_cpu::compile(fused, arch, "case", &toolchain).map_err(refusal)?;
-        self.libraries += 1;
-        let (object, library) = (self.folder.join("case.o"), self.folder.join(format!("case{}.so", self.libraries)));
-        fs::write(&object, &compiled.object).map_err(|error| Verdict::Absent(error.to_string()))?;
-        let mut command = Command::new("cc");
-        command.args(["-shared", "-nostartfiles", "-Wl,-z,defs", "-o"]).args([&library, &object]).arg("-lm");
-        output(&mut command, &[]).map_err(Verdict::Failed)?;
+        // SAFETY: the object has just been compiled, for this system.
+        let library = unsafe { Library::link(&compiled.object) }.map_err(Verdict::Failed)?;
         Ok((compiled.artifacts, library))
     }
 }

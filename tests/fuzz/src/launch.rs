@@ -1,87 +1,41 @@
 //! Launches compiled code through the runtime, on views of any type.
 
-use tilekiln::__private::{Arg, Launcher};
 use tilekiln::{Device, Element, Result, Tensor, ViewMut};
-use tilekiln_bundle::{Artifact, Bundle, Code, CpuEntry, Embedded, Instance, Kernel};
-use tilekiln_ir::{Const, DType, Interface, Param};
+use tilekiln_ir::{Const, Interface, Param};
+use tilekiln_load::{Arg, Program, scalar, typed};
 
 use crate::fenced::Fenced;
 use crate::views::Placement;
 
-/// Calls a generic function with the Rust type of a `DType`.
-macro_rules! typed {
-    ($dtype:expr, $function:ident($($argument:expr),*)) => {
-        typed!($dtype, $function($($argument),*), Bool bool, I8 i8, U8 u8, I16 i16, U16 u16, I32 i32, U32 u32, I64 i64,
-            U64 u64, F16 tilekiln::f16, BF16 tilekiln::bf16, F32 f32, F64 f64, F8E4M3 tilekiln::f8e4m3,
-            F8E5M2 tilekiln::f8e5m2)
-    };
-    ($dtype:expr, $function:ident $arguments:tt, $($variant:ident $type:ty),*) => {
-        match $dtype {
-            $(DType::$variant => $function::<$type> $arguments,)*
-        }
-    };
-}
-
-/// A bundle of one instance, as build.rs would embed it. The runtime keeps it for good.
-pub struct Program {
-    launcher: &'static Launcher,
-    embedded: &'static Embedded,
-    interface: Interface,
-}
-
 /// The arguments that are still to be bound, and the blocks of those tensors.
 struct Rest<'a> {
     program: &'a Program,
+    interface: &'a Interface,
     device: &'a Device,
     placements: &'a [Placement],
     blocks: &'a mut [Vec<u8>],
     scalars: &'a [Const],
 }
 
-impl Program {
-    /// `entry` finds a CPU function by its symbol.
-    pub fn new(interface: &Interface, artifacts: Vec<Artifact>, entry: impl Fn(&str) -> CpuEntry) -> Program {
-        let grids =
-            artifacts.iter().flat_map(|artifact| if let Code::Cpu(grids) = &artifact.code { &grids[..] } else { &[] });
-        let symbols: Vec<String> = grids.map(|grid| grid.symbol.clone()).collect();
-        let entries = Vec::from_iter(symbols.iter().map(|symbol| entry(symbol))).leak();
-        let interface = interface.clone();
-        let instance = Instance { interface: interface.clone(), artifacts, ..Default::default() };
-        let bytes = Bundle { kernels: vec![Kernel { path: "case".into(), instances: vec![instance] }], symbols }
-            .to_bytes()
-            .leak();
-        let embedded =
-            Embedded { bytes: bytes.as_ptr(), length: bytes.len(), entries: entries.as_ptr(), count: entries.len() };
-        Program { launcher: Box::leak(Box::default()), embedded: Box::leak(Box::new(embedded)), interface }
-    }
-
-    /// Launches on views of `blocks`, and leaves in them what the kernel has.
-    pub fn launch(
-        &self,
-        device: &Device,
-        placements: &[Placement],
-        blocks: &mut [Vec<u8>],
-        scalars: &[Const],
-    ) -> Result<()> {
-        bind(Rest { program: self, device, placements, blocks, scalars }, Vec::new())
-    }
+/// Launches on views of `blocks`, and leaves in them what the kernel has.
+pub fn launch(
+    program: &Program,
+    interface: &Interface,
+    device: &Device,
+    placements: &[Placement],
+    blocks: &mut [Vec<u8>],
+    scalars: &[Const],
+) -> Result<()> {
+    bind(Rest { program, interface, device, placements, blocks, scalars }, Vec::new())
 }
 
 /// Binds the next parameter, or launches. Each tensor lives in a frame of this recursion, which knows its type.
 fn bind(rest: Rest<'_>, mut args: Vec<Arg<'_>>) -> Result<()> {
-    fn scalar<T: Element>(value: Const) -> Arg<'static> {
-        Arg::scalar(T::from_raw(value.bits))
-    }
-    let Program { launcher, embedded, interface } = rest.program;
-    match interface.params.get(args.len()) {
+    match rest.interface.params.get(args.len()) {
         Some(Param::Tensor(_)) => return typed!(rest.placements[0].dtype, bind_tensor(rest, args)),
         Some(Param::Flag(_, value)) => args.push(Arg::scalar(*value)),
-        Some(Param::Scalar(id)) => {
-            let value = rest.scalars[id.as_u32() as usize];
-            args.push(typed!(value.dtype, scalar(value)));
-        }
-        // SAFETY: the record and its code are never freed, and they belong to this launcher alone.
-        None => return unsafe { launcher.launch(embedded, "case", &args) }.and_then(|()| rest.device.sync()),
+        Some(Param::Scalar(id)) => args.push(scalar(rest.scalars[id.as_u32() as usize])),
+        None => return rest.program.launch(&args).and_then(|()| rest.device.sync()),
     }
     bind(rest, args)
 }

@@ -46,4 +46,9 @@ pub mod __private {
 
     pub use crate::launch::{Arg, Launcher, printed_by};
     pub use crate::launcher::{Host, Site};
+
+    /// Whether a device is a GPU in name only, as far as its driver says.
+    pub fn is_software(device: &crate::Device) -> bool {
+        device.backend().is_software()
+    }
 }

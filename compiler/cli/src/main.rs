@@ -1,19 +1,25 @@
 //! The `tilekiln` command. docs/cli.md is its manual, and each command has a file in `commands`.
 
 mod arguments;
+mod arrays;
 mod commands;
 mod contract;
 mod cost;
+mod execute;
 mod graph;
 mod lines;
 mod machines;
 mod nvidia;
 mod output;
+mod probe;
+mod progress;
 mod rebuild;
 mod resources;
 mod selection;
 mod source;
 mod stages;
+mod tune;
+mod verify;
 
 use std::process::ExitCode;
 use std::thread;

@@ -128,11 +128,17 @@ fn spell(pairs: &[(String, impl fmt::Display)]) -> String {
 impl fmt::Display for Tuning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{HEADER} {TUNING_VERSION}\n# {COLUMNS}")?;
+        self.rows.iter().try_for_each(|row| writeln!(f, "{row}"))
+    }
+}
+
+/// Its line, without an ending.
+impl fmt::Display for TuningRow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let TuningRow { kernel, key, arch, sizes, variant, tiles, nanoseconds, .. } = self;
         let column = |text: String| if text.is_empty() { "-".into() } else { text };
-        self.rows.iter().try_for_each(|TuningRow { kernel, key, arch, sizes, variant, tiles, nanoseconds, .. }| {
-            let [sizes, variant, tiles] = [spell(sizes), variant.clone().unwrap_or_default(), spell(tiles)].map(column);
-            writeln!(f, "{kernel} {key:016x} {}:{arch} {sizes} {variant} {tiles} {nanoseconds}", arch.device())
-        })
+        let [sizes, variant, tiles] = [spell(sizes), variant.clone().unwrap_or_default(), spell(tiles)].map(column);
+        write!(f, "{kernel} {key:016x} {}:{arch} {sizes} {variant} {tiles} {nanoseconds}", arch.device())
     }
 }
 

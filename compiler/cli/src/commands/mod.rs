@@ -1,10 +1,15 @@
 //! The commands. Each has a file with its `Arguments` and its `run`.
 
+mod bench;
+mod check;
 mod devices;
 mod diff;
 mod explain;
 mod list;
+mod probe;
+mod run;
 mod show;
+mod tune;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -16,6 +21,16 @@ pub enum Command {
     Show(show::Arguments),
     /// Says what a launch would run and why, what was fused, and what that costs
     Explain(explain::Arguments),
+    /// Launches a kernel on .npy or .safetensors files, and writes its outputs
+    Run(run::Arguments),
+    /// Holds each artifact that runs here to the interpreter, on seeded inputs of round and ragged sizes
+    Check(check::Arguments),
+    /// Times a kernel, and gives its share of the device's ceiling
+    Bench(bench::Arguments),
+    /// Searches tile sizes and variants at some shapes, and writes the winners to the tuning file
+    Tune(tune::Arguments),
+    /// Measures a device's ceilings: bandwidth, the cost of a launch and of a barrier, and arithmetic
+    Probe(probe::Arguments),
     /// Says which artifacts differ between two builds, and how
     Diff(diff::Arguments),
 }
@@ -27,6 +42,11 @@ impl Command {
             Command::List(arguments) => list::run(&arguments),
             Command::Show(arguments) => show::run(&arguments),
             Command::Explain(arguments) => explain::run(&arguments),
+            Command::Run(arguments) => run::run(&arguments),
+            Command::Check(arguments) => check::run(&arguments),
+            Command::Bench(arguments) => bench::run(&arguments),
+            Command::Tune(arguments) => tune::run(&arguments),
+            Command::Probe(arguments) => probe::run(&arguments),
             Command::Diff(arguments) => diff::run(&arguments),
         }
     }

@@ -2,6 +2,10 @@
 
 extern crate tilekiln_build as tilekiln;
 
+mod checking;
 mod harness;
 mod kernels;
 mod listing;
+mod measuring;
+mod running;
+mod tuning;

@@ -1,0 +1,76 @@
+//! Times launches by the host's clock, in batches that each end with a wait for the device.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use tilekiln::Device;
+
+/// A batch grows to this many seconds, beside which the clock and the wait cost little.
+const BATCH: f64 = 0.002;
+
+/// The seconds that one launch takes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Times {
+    pub best: f64,
+    pub median: f64,
+}
+
+/// Repeats `launch` for about so many seconds, and at least once. The caller has warmed it up.
+pub fn time(device: &Device, seconds: f64, mut launch: impl FnMut() -> tilekiln::Result<()>) -> Result<Times> {
+    device.sync()?;
+    in_batches(seconds, |launches| {
+        let start = Instant::now();
+        super::quietly(|| (0..launches).try_for_each(|_| launch()))?;
+        device.sync()?;
+        Ok(start.elapsed().as_secs_f64())
+    })
+}
+
+/// `batch` makes some launches, and says how long they took.
+fn in_batches(seconds: f64, mut batch: impl FnMut(u32) -> Result<f64>) -> Result<Times> {
+    let (mut launches, mut spent, mut times) = (1, 0.0, Vec::new());
+    while times.is_empty() || spent < seconds {
+        let took = batch(launches)?;
+        spent += took;
+        if times.is_empty() && took < BATCH.min(seconds / 4.0) && launches < 1 << 20 {
+            launches *= 2;
+        } else {
+            times.push(took / f64::from(launches));
+        }
+    }
+    times.sort_by(f64::total_cmp);
+    Ok(Times { best: times[0], median: times[times.len() / 2] })
+}
+
+/// Seconds, to three digits or more, in the unit that suits them.
+pub fn duration(seconds: f64) -> String {
+    let (scale, unit) = [(1.0, "s"), (1e3, "ms"), (1e6, "us")]
+        .into_iter()
+        .find(|(scale, _)| seconds * scale >= 1.0)
+        .unwrap_or((1e9, "ns"));
+    format!("{} {unit}", digits(seconds * scale))
+}
+
+/// A figure to three digits, or as many as stand before its point.
+pub fn digits(value: f64) -> String {
+    format!("{value:.*}", [0.01, 0.1, 1.0, 10.0, 100.0].iter().filter(|&&limit| value > 0.0 && value < limit).count())
+}
+
+#[test]
+fn batches_hide_the_wait_and_keep_to_the_time() {
+    let (mut spent, mut batches) = (0.0, 0);
+    let times = in_batches(0.1, |launches| {
+        batches += 1;
+        // Each launch takes 1 us and the wait 50, and every fifth batch of the late ones is disturbed.
+        let took = f64::from(launches) * 1e-6 + 50e-6 + if batches > 20 && batches % 5 == 0 { 0.003 } else { 0.0 };
+        spent += took;
+        Ok(took)
+    });
+    let Times { best, median } = times.unwrap();
+    assert_eq!(
+        [duration(best), duration(median), duration(spent)].map(|text| text[..3].to_owned()),
+        ["1.0", "1.0", "102"]
+    );
+    assert_eq!(in_batches(0.1, |launches| Ok(f64::from(launches) * 7.0)).unwrap(), Times { best: 7.0, median: 7.0 });
+    assert_eq!([12.5, 0.0012, 345e-6, 5e-8].map(duration), ["12.5 s", "1.20 ms", "345 us", "50.0 ns"]);
+}

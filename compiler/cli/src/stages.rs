@@ -148,7 +148,7 @@ impl<'a> Pipeline<'a> {
         let shaders = resources::gpu_grids(artifact).iter().map(|grid| &grid.source);
         let missing = || format!("this compiler makes no {} of the variant `{}`", stage.name(), artifact.variant);
         let codes: Vec<String> = match stage {
-            Stage::Wgsl | Stage::Ptx => shaders.cloned().collect(),
+            Stage::Wgsl | Stage::Ptx => shaders.map(ToString::to_string).collect(),
             Stage::Sass => shaders.map(|ptx| nvidia::assemble(ptx, self.arch)?.sass()).collect::<Result<_>>()?,
             Stage::Clif | Stage::Rust | Stage::Asm => {
                 let compiled = self.compiled()?;

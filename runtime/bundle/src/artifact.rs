@@ -1,5 +1,6 @@
 //! One instance compiled for one rung: its guards, its code, and how to launch each grid.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
@@ -173,7 +174,7 @@ pub struct Cut {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GpuGrid {
     /// The PTX or WGSL.
-    pub source: String,
+    pub source: Cow<'static, str>,
     /// The name of its entry point.
     pub entry: String,
     /// Its arguments.

@@ -47,11 +47,11 @@ impl Program {
     ///
     /// # Safety
     ///
-    /// The record's pointers are valid for its lengths.
+    /// The record's pointers are valid for its lengths for good, and its GPU code is as build.rs wrote it.
     pub unsafe fn load(embedded: &Embedded, path: &str) -> Result<Program> {
         // SAFETY: the caller vouches for the record.
-        let bytes = unsafe { std::slice::from_raw_parts(embedded.bytes, embedded.length) };
-        let bundle = Bundle::from_bytes(bytes).map_err(|cause| error!(Bundle, "{cause}"))?;
+        let bundle = unsafe { Bundle::from_linked(std::slice::from_raw_parts(embedded.bytes, embedded.length)) };
+        let bundle = bundle.map_err(|cause| error!(Bundle, "{cause}"))?;
         let (listed, present) = (bundle.symbols.len(), embedded.count);
         if listed != present {
             return Err(error!(Bundle, "the bundle lists {listed} CPU functions, but {present} are linked with it"));

@@ -13,7 +13,7 @@ use crate::fixture::*;
 pub fn add_grid(source: &str, from: u32, to: u32) -> GpuGrid {
     let [from, to] = [from, to].map(|id| [Word::Address(tensor(id)), Word::Stride(tensor(id), 0)]);
     let words = [from, to, [Word::Size(dim(0)), Word::Status]].concat();
-    GpuGrid { source: source.into(), entry: "add".into(), words, groups: dim(0), threads: 1, shared: 0 }
+    GpuGrid { source: source.to_owned().into(), entry: "add".into(), words, groups: dim(0), threads: 1, shared: 0 }
 }
 
 /// `k(x, z, y)` on vectors of i32.

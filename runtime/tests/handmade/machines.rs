@@ -32,7 +32,7 @@ fn processor(rungs: &[Arch]) -> Machine {
 }
 
 fn grid(shared: u32, words: Vec<Word>) -> Vec<GpuGrid> {
-    vec![GpuGrid { source: String::new(), entry: String::new(), words, groups: 1.into(), threads: 32, shared }]
+    vec![GpuGrid { source: "".into(), entry: String::new(), words, groups: 1.into(), threads: 32, shared }]
 }
 
 fn ptx(arch: Arch, variant: &str, version: u8, shared: u32) -> Artifact {

@@ -150,7 +150,7 @@ fn compile_grids(
                 (source, program.shared)
             }
         };
-        let source = format!("// Tile: {}\n{source}", plan.tile());
+        let source = format!("// Tile: {}\n{source}", plan.tile()).into();
         if shared > target.shared {
             let message =
                 format!("this grid needs {shared} bytes of shared memory, and {} has {}", target.arch, target.shared);

@@ -65,7 +65,7 @@ fn measure(
     let assembly = assemble(&grid.source, arch.name(), true)?;
     if let Some(folder) = folder {
         let name = format!("{}_{arch}", workload.name.replace(|letter: char| !letter.is_alphanumeric(), ""));
-        std::fs::write(folder.join(&name).with_extension("ptx"), &grid.source)?;
+        std::fs::write(folder.join(&name).with_extension("ptx"), &*grid.source)?;
         std::fs::write(folder.join(&name).with_extension("sass"), assembly.sass.join("\n"))?;
     }
 

@@ -29,7 +29,7 @@ impl Shaders {
     pub fn add(&mut self, kernel: &str, artifacts: &[Artifact]) {
         for Artifact { arch, variant, code, .. } in artifacts {
             for grid in if let Code::Wgsl(grids) = code { &grids[..] } else { &[] } {
-                self.0.insert(grid.source.clone(), (kernel.into(), format!("{arch}/{variant} {}", grid.entry)));
+                self.0.insert(grid.source.to_string(), (kernel.into(), format!("{arch}/{variant} {}", grid.entry)));
             }
         }
     }

@@ -38,7 +38,7 @@ pub fn wgsl(text: &str, arch: Arch, variant: &str) -> String {
     let artifacts = tilekiln_gpu::compile(&parse(text).1, arch).unwrap();
     let artifact = artifacts.iter().find(|artifact| artifact.variant == variant).unwrap();
     let Code::Wgsl(grids) = &artifact.code else { panic!("{arch} is not WGSL") };
-    grids.iter().map(|grid| grid.source.as_str()).collect()
+    grids.iter().map(|grid| &*grid.source).collect()
 }
 
 /// A kernel compiled for every rung.

@@ -22,7 +22,7 @@ fn faults_in(text: &str, arch: Arch, size: &[i64], cut: fn(&str) -> Option<Strin
     let fault = |(number, line): (usize, String)| {
         let mut artifact = whole.clone();
         if let Code::Ptx { grids, .. } = &mut artifact.code {
-            grids[0].source = [&lines[..number], &[&line], &lines[number + 1..]].concat().join("\n");
+            grids[0].source = [&lines[..number], &[&line], &lines[number + 1..]].concat().join("\n").into();
         }
         simulate(Host { artifact: &artifact, sample }).err().map(|fault| fault.kind)
     };

@@ -58,7 +58,7 @@ fn pipeline(grid: &GpuGrid, entries: &[wgpu::BindGroupLayoutEntry]) -> wgpu::Com
         compilation_options: Default::default(),
         cache: None,
     });
-    PIPELINES.lock().unwrap().insert(grid.source.clone(), pipeline.clone());
+    PIPELINES.lock().unwrap().insert(grid.source.to_string(), pipeline.clone());
     pipeline
 }
 
@@ -93,7 +93,7 @@ pub fn run(host: Host, interface: &Interface) -> Outcome {
             (layout, wgpu::BindGroupEntry { binding, resource: buffer.as_entire_binding() })
         });
         let (layouts, entries): (Vec<_>, Vec<_>) = entries.unzip();
-        let known = PIPELINES.lock().unwrap().get(&grid.source).cloned();
+        let known = PIPELINES.lock().unwrap().get(&*grid.source).cloned();
         let pipeline = known.unwrap_or_else(|| pipeline(grid, &layouts));
         let layout = &pipeline.get_bind_group_layout(0);
         let group = device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries });

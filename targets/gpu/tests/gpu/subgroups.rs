@@ -29,7 +29,7 @@ fn pose(grid: &mut GpuGrid, size: u32, active: u32) {
     );
     assert!(grid.source.contains("subgroupShuffleXor") && grid.source.contains("let full ="));
     let lines: Vec<&str> = grid.source.lines().filter(|line| !line.contains("@builtin(subgroup_")).collect();
-    grid.source = lines.join("\n").replace("let full =", &numbers) + &shuffle;
+    grid.source = (lines.join("\n").replace("let full =", &numbers) + &shuffle).into();
 }
 
 #[test]

@@ -37,7 +37,7 @@ fn tint_rejects_a_barrier_under_a_condition_that_was_not_agreed() {
     } }";
     let mut artifacts = compile(Kernel::parse(text).unwrap(), Arch::WgslCore).unwrap().split_off(1);
     let Code::Wgsl(grids) = &mut artifacts[0].code else { panic!("the rung is not WGSL") };
-    grids[0].source = grids[0].source.replace("workgroupUniformLoad(&agreed)", "agreed");
+    grids[0].source = grids[0].source.replace("workgroupUniformLoad(&agreed)", "agreed").into();
     let mut shaders = Shaders::default();
     shaders.add("k", &artifacts);
     match shaders.check() {

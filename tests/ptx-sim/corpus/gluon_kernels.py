@@ -28,7 +28,14 @@ def corner(batch: gl.tensor, row: gl.tensor, col: gl.tensor, transposed: gl.cons
 
 
 @gluon.jit
-def store_tile(c: tma.tensor_descriptor, room: gl.shared_memory_descriptor, acc: gl.tensor, batch: gl.tensor, row: gl.tensor, col: gl.tensor) -> None:
+def store_tile(
+    c: tma.tensor_descriptor,
+    room: gl.shared_memory_descriptor,
+    acc: gl.tensor,
+    batch: gl.tensor,
+    row: gl.tensor,
+    col: gl.tensor,
+) -> None:
     """Start a tile's store, once the one before has left its room."""
     tma.store_wait(0)
     as_matrix(room, False).store(acc.to(gl.float16))
@@ -70,7 +77,9 @@ def consume(c: tma.tensor_descriptor, k: gl.tensor, ring: gl.tuple, room: gl.sha
 
 
 @gluon.jit
-def matmul_specialized(a: tma.tensor_descriptor, b: tma.tensor_descriptor, c: tma.tensor_descriptor, k: gl.tensor) -> None:
+def matmul_specialized(
+    a: tma.tensor_descriptor, b: tma.tensor_descriptor, c: tma.tensor_descriptor, k: gl.tensor
+) -> None:
     """Multiply through a ring of two stages, which a producer partition fills."""
     lhs = gl.allocate_shared_memory(gl.float16, [2, 1, a.block_shape[1], a.block_shape[2]], a.layout)
     rhs = gl.allocate_shared_memory(gl.float16, [2, 1, b.block_shape[1], b.block_shape[2]], b.layout)

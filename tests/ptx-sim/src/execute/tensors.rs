@@ -10,7 +10,7 @@ use super::groups::Groups;
 use super::report::{Cause, Finding, Step};
 use super::warp::Warp;
 use super::{Machine, Registers, each_lane};
-use crate::memory::{Channel, Problem, Stamp, Sweep, View};
+use crate::memory::{Channel, Heap, Problem, Region, Stamp, Sweep, View};
 use crate::program::{Bulk, Order, SHARED_START, Space, TensorCopy};
 use crate::tensor_map::swizzled;
 use crate::{FaultKind, TensorMap};
@@ -26,6 +26,7 @@ pub struct Stores {
 /// One box on its way.
 struct Transfer {
     lane: usize,
+    tensor: u64,
     shared: u64,
     swizzle: u32,
     size: usize,
@@ -105,7 +106,15 @@ impl Machine<'_> {
         } else {
             let mut view = View::default();
             self.clock.release(self.first_thread / 32, 1 << lane, self.time, &mut view);
-            return Ok(Transfer { lane, shared, swizzle: map.swizzle, size, rows: rows(&map, &corner), view });
+            return Ok(Transfer {
+                lane,
+                tensor: map.address,
+                shared,
+                swizzle: map.swizzle,
+                size,
+                rows: rows(&map, &corner),
+                view,
+            });
         };
         Finding::at(lane, kind, detail)
     }
@@ -125,7 +134,7 @@ impl Machine<'_> {
         let (views, lane, mut data) = ([&transfer.view], transfer.lane, vec![0; transfer.size]);
         let mut sweep = Sweep::new(now, &views, &self.clock);
         for (address, range) in transfer.rows.iter().cloned() {
-            let (place, size) = (self.heap.locate(address).ok_or(Problem::OutOfBounds), range.len());
+            let (place, size) = (transfer.locate(self.heap, address), range.len());
             let row = place.and_then(|(region, offset)| region.read_async(offset, size, true, &mut sweep));
             data[range].copy_from_slice(
                 row.or_else(|problem| failed(lane, problem, "TMA read", Space::Global, address, size))?,
@@ -155,7 +164,7 @@ impl Machine<'_> {
         }
         let mut sweep = Sweep::new(write, &views, &self.clock);
         for (address, range) in transfer.rows.iter().cloned() {
-            let (place, row) = (self.heap.locate(address).ok_or(Problem::OutOfBounds), &data[range]);
+            let (place, row) = (transfer.locate(self.heap, address), &data[range]);
             let outcome = place.and_then(|(region, offset)| region.write_async(offset, row, true, &mut sweep));
             outcome.or_else(|problem| failed(lane, problem, "TMA write", Space::Global, address, row.len()))?;
         }
@@ -164,6 +173,12 @@ impl Machine<'_> {
 }
 
 impl Transfer {
+    /// A row's place in the tensor's own allocation. A stride can be long enough to reach another.
+    fn locate<'a>(&self, heap: &'a mut Heap, row: u64) -> Result<(&'a mut Region, usize), Problem> {
+        let (region, start) = heap.locate(self.tensor).ok_or(Problem::OutOfBounds)?;
+        Ok((region, start.wrapping_add(row.wrapping_sub(self.tensor) as usize)))
+    }
+
     /// The shared address of each 16 bytes of the box.
     fn pieces(&self) -> impl Iterator<Item = u64> {
         (self.shared..self.shared + self.size as u64).step_by(16).map(|address| swizzled(address, self.swizzle))
@@ -176,8 +191,8 @@ fn rows(map: &TensorMap, corner: &[i64]) -> Vec<(u64, Range<usize>)> {
     let (first, end) = (corner[0].max(0), (corner[0] + width as i64).min(map.extents[0] as i64));
     let row = |index: usize| {
         let (mut address, mut rest) = (map.address.wrapping_add(first as u64 * element as u64), index);
-        for axis in 1..corner.len() {
-            let position = (corner[axis] + (rest % map.block[axis] as usize) as i64) as u64;
+        for (axis, start) in corner.iter().enumerate().skip(1) {
+            let position = (start + (rest % map.block[axis] as usize) as i64) as u64;
             rest /= map.block[axis] as usize;
             (position < map.extents[axis]).then_some(())?;
             address = address.wrapping_add(position.wrapping_mul(map.strides[axis - 1]));

@@ -2,7 +2,8 @@
 //!
 //! Lanes that branch apart become separate paths. The path that is earliest in the text runs first, and paths join
 //! where they meet. One that reaches an instruction which needs absent lanes is parked until they come; if every path
-//! is parked, they never will. One that waits for an mbarrier or for registers sleeps, and tries again on the warp's next turn.
+//! is parked, they never will. One that waits for an mbarrier or for registers sleeps, and tries again on
+//! the warp's next turn.
 
 use super::copies::Copies;
 use super::groups::Groups;

@@ -26,7 +26,8 @@ fn unswizzled_bytes_follow_the_manual() {
             fence.proxy.async; bar.sync 0;
             shr.u32 %r2, %shared, 4; cvt.u64.u32 %d1, %r2; add.u64 %d2, %d1, {}; add.u64 %d3, %d1, {};
             setp.eq.u32 %p1, 0, 1; wgmma.fence.sync.aligned;
-            wgmma.mma_async.sync.aligned.m64n16k32.s32.u8.u8 {{%r8, %r9, %r10, %r11, %r12, %r13, %r14, %r15}}, %d2, %d3, %p1;
+            wgmma.mma_async.sync.aligned.m64n16k32.s32.u8.u8 {{%r8, %r9, %r10, %r11, %r12, %r13, %r14, %r15}},
+                %d2, %d3, %p1;
             wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0; mov.u32 %r1, %r{};",
             descriptor(a),
             descriptor(b),
@@ -91,6 +92,27 @@ fn a_barrier_for_part_of_a_block_orders_only_its_members() {
     assert_eq!([overwrite(1, 96), overwrite(0, 64)].map(fault), [None, Some(GlobalRace)]);
     let count = "shr.u32 %r2, %t, 6; setp.lt.u32 %p1, %t, 70; bar.red.popc.u32 %r1, %r2, 64, %p1;";
     assert_eq!(outcome(128, count), Ok((0..128).map(|t| if t < 64 { 64 } else { 6 }).collect()));
+}
+
+#[test]
+fn a_producer_may_exit_while_its_consumers_go_on() {
+    // One lane of warp 2 hands 0 to 4 to the others through one word. A lane of each of them frees the word.
+    let ring = |meet: &str| {
+        format!(
+            "mov.u32 %r1, 0; mov.u32 %r2, 0; setp.eq.u32 %p1, %t, 0;
+            @%p1 mbarrier.init.shared.b64 [room], 1; @%p1 mbarrier.init.shared.b64 [room+8], 2; bar.sync 0;
+            setp.lt.u32 %p1, %t, 64; @%p1 bra consume; elect.sync _|%p1, -1; @!%p1 ret;
+            produce: lop3.b32 %r3, %r2, 1, 0, 0x0c; mbarrier.try_wait.parity.shared.b64 %p2, [room+8], %r3;
+            @!%p2 bra produce; st.shared.u32 [room+16], %r2; mbarrier.arrive.shared.b64 _, [room];
+            add.u32 %r2, %r2, 1; setp.lt.u32 %p2, %r2, 5; @%p2 bra produce; ret;
+            consume: and.b32 %r3, %r2, 1; mbarrier.try_wait.parity.shared.b64 %p2, [room], %r3; @!%p2 bra consume;
+            ld.shared.u32 %r4, [room+16]; add.u32 %r1, %r1, %r4; {meet}
+            elect.sync _|%p1, -1; @%p1 mbarrier.arrive.shared.b64 _, [room+8];
+            add.u32 %r2, %r2, 1; setp.lt.u32 %p2, %r2, 5; @%p2 bra consume; bar.sync 1, 64;"
+        )
+    };
+    assert_eq!(outcome(96, &ring("bar.warp.sync -1;")).unwrap()[..64], [10; 64]);
+    assert_eq!(outcome(96, &ring("")), Err(SharedRace));
 }
 
 /// A tensor of words that hold their own indices from 1, whose outer dimensions have 3 elements each.

@@ -125,7 +125,7 @@ pub fn search<L: Lab>(
     }
 }
 
-/// The choices that differ from a candidate in one size.
+/// The choices that differ from a candidate in one size. That may move a guard, so each variant gets its turn.
 fn neighbours<Code>(around: &Candidate<Code>) -> impl Iterator<Item = Choice> {
     let ladder: Vec<u32> = (1..=20).flat_map(|power| [3 << power >> 2, 1 << power]).collect();
     let moves = STEPS
@@ -137,7 +137,7 @@ fn neighbours<Code>(around: &Candidate<Code>) -> impl Iterator<Item = Choice> {
         let size = *ladder.get(if up { rung + step } else { rung.saturating_sub(step) })?;
         let size = if knob.padded { size.next_power_of_two() } else { size };
         let size = size.min(knob.length.next_power_of_two());
-        let mut choice = around.choice.clone();
+        let mut choice = Choice { variant: None, ..around.choice.clone() };
         choice.tiles.insert(knob.name.clone(), size);
         (size.min(knob.length) != now).then_some(choice)
     })

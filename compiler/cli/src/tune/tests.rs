@@ -78,7 +78,7 @@ fn an_interrupted_search_has_kept_its_winner_and_the_next_goes_on() {
         (is_done, rows, lab.trials.rejected)
     };
     let (is_done, rows, rejected) = tune(|name| match name {
-        "main" | "any" => Ok(1.0),
+        name if name == "main" || name.starts_with("any") => Ok(1.0),
         "main(r=8)" => Ok(0.5),
         "off/main" => Ok(0.1),
         _ => bail!("interrupted"),

@@ -69,7 +69,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         add("barrier", None, "ns", "a task is one thread here, so a grid has none".into());
     }
     let peak = prober.multiply()?;
-    add("fma", Some(peak.per_second / 1e9), "GFLOP/s", format!("chains of multiply-adds on {} f32", peak.size));
+    add("fma", Some(peak.per_second / 1e9), "GFLOP/s", format!("multiply-adds in registers, on {} f32", peak.size));
     progress.clear();
 
     let report = Report { timed, ceilings };

@@ -28,18 +28,20 @@ pub fn time(device: &Device, seconds: f64, mut launch: impl FnMut() -> tilekiln:
 
 /// `batch` makes some launches, and says how long they took.
 fn in_batches(seconds: f64, mut batch: impl FnMut(u32) -> Result<f64>) -> Result<Times> {
-    let (mut launches, mut spent, mut times) = (1, 0.0, Vec::new());
-    while times.is_empty() || spent < seconds {
+    let (mut launches, mut spent, mut best, mut times) = (1, 0.0, f64::INFINITY, Vec::new());
+    loop {
         let took = batch(launches)?;
-        spent += took;
-        if times.is_empty() && took < BATCH.min(seconds / 4.0) && launches < 1 << 20 {
-            launches *= 2;
-        } else {
-            times.push(took / f64::from(launches));
+        let each = took / f64::from(launches);
+        (spent, best) = (spent + took, best.min(each));
+        // One disturbed batch must not end the growth.
+        let is_short = best * f64::from(launches) < BATCH.min(seconds / 4.0) && launches < 1 << 20;
+        times.extend((!is_short || spent >= seconds).then_some(each));
+        if spent >= seconds {
+            times.sort_by(f64::total_cmp);
+            return Ok(Times { best, median: times[times.len() / 2] });
         }
+        launches *= if is_short { 2 } else { 1 };
     }
-    times.sort_by(f64::total_cmp);
-    Ok(Times { best: times[0], median: times[times.len() / 2] })
 }
 
 /// Seconds, to three digits or more, in the unit that suits them.
@@ -61,16 +63,14 @@ fn batches_hide_the_wait_and_keep_to_the_time() {
     let (mut spent, mut batches) = (0.0, 0);
     let times = in_batches(0.1, |launches| {
         batches += 1;
-        // Each launch takes 1 us and the wait 50, and every fifth batch of the late ones is disturbed.
-        let took = f64::from(launches) * 1e-6 + 50e-6 + if batches > 20 && batches % 5 == 0 { 0.003 } else { 0.0 };
+        // Each launch takes 1 us and the wait 50, and every fifth batch is disturbed.
+        let took = f64::from(launches) * 1e-6 + 50e-6 + if batches % 5 == 1 { 0.003 } else { 0.0 };
         spent += took;
         Ok(took)
     });
     let Times { best, median } = times.unwrap();
-    assert_eq!(
-        [duration(best), duration(median), duration(spent)].map(|text| text[..3].to_owned()),
-        ["1.0", "1.0", "102"]
-    );
+    assert_eq!([best, median].map(duration), ["1.02 us", "1.02 us"]);
+    assert!((0.1..0.106).contains(&spent), "{spent}");
     assert_eq!(in_batches(0.1, |launches| Ok(f64::from(launches) * 7.0)).unwrap(), Times { best: 7.0, median: 7.0 });
     assert_eq!([12.5, 0.0012, 345e-6, 5e-8].map(duration), ["12.5 s", "1.20 ms", "345 us", "50.0 ns"]);
 }

@@ -8,10 +8,14 @@ pub const BLOCK: i32 = 1 << 16;
 const ROWS: i32 = 16;
 const RUN: i32 = 1024;
 
-/// The multiply-adds of [`multiply`] for each element: rounds of some independent chains.
-pub const ROUNDS: i32 = 16;
-pub const CHAINS: usize = 3;
-pub const DEPTH: usize = 24;
+/// The rounds of [`multiply`].
+pub const ROUNDS: usize = 12;
+
+/// The chains of a round, which are a power of three, and the steps of each. Many short ones keep the pipes of a wide
+/// rung full. The rung that has no fused multiply-add would spill so many.
+pub fn chains(fused: bool) -> (usize, usize) {
+    if fused { (27, 4) } else { (9, 12) }
+}
 
 /// The lanes and the trips of [`exchange`].
 pub const LANES: i32 = 1024;
@@ -49,12 +53,8 @@ fn sum_rows<const PARTS: usize>(x: &Tensor<u32>, sums: &mut Tensor<u32>) {
                 parts[row as usize % PARTS] += x.load((g, first + row * (BLOCK / ROWS)));
             }
         }
-        sums.store(g, total(&parts).sum(j));
+        sums.store(g, parts[1..].iter().fold(parts[0], |sum, &part| sum + part).sum(j));
     }
-}
-
-fn total<T: Number>(parts: &[Tile<T>]) -> Tile<T> {
-    parts[1..].iter().fold(parts[0], |sum, &part| sum + part)
 }
 
 #[kernel]
@@ -86,18 +86,28 @@ pub fn exchange(step: i32, rotate: bool, y: &mut Tensor<i32, { LANES }>) {
     }
 }
 
-/// With `one` at 1, each step adds 1 to its chain. A rung that has no fused multiply-add is faster without `fused`.
+/// With `one` at 1, each round adds `chains / 2 + steps`. A rung with no fused multiply-add is faster without `fused`.
 #[kernel(fused = [true, false], tile(n = 1024))]
 pub fn multiply(x: &Tensor<f32, N>, one: f32, fused: bool, y: &mut Tensor<f32, N>) {
     for n in grid(N) {
-        let mut chains: [Tile<f32>; CHAINS] = std::array::from_fn(|chain| x.load(n) + chain as f32);
-        for _ in each(0..ROUNDS) {
-            chains = chains.map(|chain| advance(chain, one, fused));
+        let mut value = x.load(n);
+        for _ in each(0..ROUNDS as i32) {
+            value = round(value, one, fused);
         }
-        y.store(n, total(&chains));
+        y.store(n, value);
     }
 }
 
-fn advance(chain: Tile<f32>, one: Tile<f32>, fused: bool) -> Tile<f32> {
-    (0..DEPTH).fold(chain, |chain, _| if fused { chain.mul_add(one, one) } else { chain * one + one })
+/// The chains part from one tile and meet in one, so that they share a loop and run side by side.
+fn round(value: Tile<f32>, one: Tile<f32>, fused: bool) -> Tile<f32> {
+    let step = |a: Tile<f32>, b: Tile<f32>, c: Tile<f32>| if fused { a.mul_add(b, c) } else { a * b + c };
+    let (count, steps) = chains(fused);
+    let chain = |number: usize| step(value, one, full((), number as f32));
+    let mut chains: Vec<_> =
+        (1..=count).map(|number| (1..steps).fold(chain(number), |x, _| step(x, one, one))).collect();
+    while chains.len() > 1 {
+        // Of three numbers that lie evenly apart, `a - b + c` is the middle one.
+        chains = chains.chunks(3).map(|three| step(step(three[0], -one, three[1]), -one, three[2])).collect();
+    }
+    chains[0]
 }

@@ -3,7 +3,7 @@
 mod kernels;
 
 use anyhow::{Result, ensure};
-use kernels::{BLOCK, CHAINS, DEPTH, LANES, ROUNDS, TRIPS};
+use kernels::{BLOCK, LANES, ROUNDS, TRIPS};
 use tilekiln::{Device, Tensor};
 
 use crate::arrays::room;
@@ -22,7 +22,7 @@ const BARRIERS: f64 = 2.0;
 const PERIOD: usize = 8191;
 
 /// The arithmetic grows until a launch takes this many seconds.
-const LONG_LAUNCH: f64 = 0.004;
+const LONG_LAUNCH: f64 = 0.001;
 
 /// A way through a buffer.
 #[derive(Clone, Copy)]
@@ -179,20 +179,21 @@ impl Prober<'_> {
     }
 
     fn multiply_as(&self, fused: bool) -> Result<Rate> {
-        let (steps, mut length) = (CHAINS * DEPTH * ROUNDS as usize, 1 << 10);
+        let (chains, depth) = kernels::chains(fused);
+        let (steps, mut length) = (ROUNDS * (chains * (depth + 1) - 1), 1 << 10);
+        let starts: Vec<f32> = (0..1024u16).map(f32::from).collect();
         loop {
-            let starts: Vec<f32> = (0..1024u16).map(f32::from).collect();
             let x = Tensor::from_slice(self.device, [length], &starts.repeat(length / 1024))?;
             let mut y = Tensor::zeros(self.device, [length])?;
             let mut launch = || kernels::multiply(&x, 1.0, fused, &mut y);
             launch()?;
-            if length < 1 << 24 && time(self.device, 0.0, &mut launch)?.best < LONG_LAUNCH {
+            if length < 1 << 24 && time(self.device, 8.0 * LONG_LAUNCH, &mut launch)?.best < LONG_LAUNCH {
                 length *= 4;
                 continue;
             }
             let seconds = time(self.device, self.seconds / 2.0, launch)?.best;
-            let added = steps + CHAINS * (CHAINS - 1) / 2;
-            let expected: Vec<f32> = starts.iter().map(|start| start * CHAINS as f32 + added as f32).collect();
+            let expected: Vec<f32> =
+                starts.iter().map(|start| start + (ROUNDS * (chains / 2 + depth)) as f32).collect();
             check("a product", &y.to_vec()?, &expected.repeat(length / 1024))?;
             return Ok(Rate { per_second: (2 * steps * length) as f64 / seconds, size: length as u64 });
         }

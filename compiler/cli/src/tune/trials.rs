@@ -214,8 +214,10 @@ impl Lab for Trials<'_> {
         ));
         let (loader, compiled) = match Loader::fresh(self.found, &form, self.arch) {
             Ok(built) => built,
-            // The rung refuses these sizes, for its scratch or its shared memory.
-            Err(_) if !tiles.is_empty() => return Ok(Vec::new()),
+            Err(error) if !tiles.is_empty() => {
+                self.rejected.push((form.tiles, format!("does not build: {error:#}")));
+                return Ok(Vec::new());
+            }
             Err(error) => return Err(error),
         };
         if self.baseline.is_none() {

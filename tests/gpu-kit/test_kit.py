@@ -63,11 +63,11 @@ class Kit(unittest.TestCase):
         self.assertTrue(report["simulated"] and text.startswith("SIMULATED") and "meaningless" in report["warning"])
         for outcome in report["stages"]["timing"]:
             self.assert_outcome(outcome, "passed")
-        self.assertEqual(len(report["stages"]["timing"]), 2 + 2 * (8 * 4 + 2 * 3 + 7) + (4 * 5 + 2 * 4 + 11) + 3)
+        self.assertEqual(len(report["stages"]["timing"]), 2 + 2 * (9 * 4 + 2 * 3 + 7) + (5 * 5 + 2 * 4 + 11) + 3)
         self.assertEqual({figure["verdict"] for figure in report["figures"] if figure["aim"]}, {"simulated"})
         self.assertEqual({outcome["status"] for outcome in report["stages"]["peers"]}, {"not run"})
         self.assert_outcome(outcomes["matmul/f16/24x48x40/pytorch/cublas"], "not run", "No module named 'torch'")
-        self.assertIn("NOT RUN in peers: 18 of pytorch", text)
+        self.assertIn("NOT RUN in peers: 19 of pytorch", text)
 
     def test_a_lost_device_fails_one_case_and_the_rest_run(self):
         arguments = ["--only=conformance", f"--match={LAUNCHES}", f"--match={NO_LAUNCH}"]

@@ -50,7 +50,7 @@ pub enum Guard {
     Near(TensorId),
     /// The device has this feature.
     Feature(Feature),
-    /// The tensor has elements, and no stride of 0. A tensor map needs both.
+    /// The tensor has elements, without which it can have no tensor map.
     Mappable(TensorId),
 }
 

@@ -147,10 +147,7 @@ impl Selected<'_> {
                     })
             }
             Guard::Near(id) => self.locate(id, 0).0.reach_bytes() <= 1 << 31,
-            Guard::Mappable(id) => {
-                let layout = self.locate(id, 0).0;
-                layout.count() > 0 && !layout.strides().contains(&0)
-            }
+            Guard::Mappable(id) => self.locate(id, 0).0.count() > 0,
             // A device names a feature that it lacks as an obstacle.
             Guard::Feature(_) => true,
         }
@@ -176,7 +173,7 @@ impl Selected<'_> {
             Guard::Near(id) => {
                 format!("needs {} to lie within 2^31 bytes, not {}", self.name(id), layout(id).reach_bytes())
             }
-            Guard::Mappable(id) => format!("needs {} to be neither empty nor broadcast", self.name(id)),
+            Guard::Mappable(id) => format!("needs {} to have elements", self.name(id)),
             Guard::Feature(feature) => format!("needs the feature {feature:?}"),
         }
     }

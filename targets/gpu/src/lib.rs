@@ -77,6 +77,9 @@ fn compile_variant(fused: &Kernel, target: Target, variant: Variant) -> Result<O
         let lengths = tilekiln_passes::schedule(&mut kernel, &table);
         tilekiln_passes::stages::after("schedule", variant.name, &kernel);
         let mut findings = Findings { guards: table.guards.into_inner(), assertions: Vec::new() };
+        if findings.guards.is_empty() && variant.wide {
+            return Ok(None);
+        }
         findings.guards.extend(lengths.into_iter().map(|(length, most)| Guard::AtMost(length, most.into())));
         if findings.guards.is_empty() && variant.thin {
             return Ok(None);

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use tilekiln_bundle::Guard;
-use tilekiln_ir::{Axes, Axis, AxisKind, Grid, Kernel, Op, Stmt, Value};
+use tilekiln_ir::{Axes, Axis, AxisKind, Block, Grid, Kernel, Op, Size, SizeOp, Stmt, Value};
 use tilekiln_passes::{Role, Roles, Table, Wish, length_bound};
 
 use crate::layout::bit_count;
@@ -15,6 +15,10 @@ use crate::variant::Variant;
 
 /// The most rows of a dot that the `thin` variant takes: one tensor-core instruction's.
 const FEW_ROWS: u32 = 16;
+
+/// The fewest tiles that the `wide` variant takes. With fewer, twice as many of half the size all run at once on the
+/// 132 multiprocessors of an H100.
+const WIDE_TILES: i64 = 67;
 
 /// The elements of a tile that has no reason to be larger.
 const ELEMENTS: u32 = 1024;
@@ -131,18 +135,37 @@ impl Sizes {
         self.target.warpgroups && self.variant.dense && dot.dtype.bytes() == 2
     }
 
-    /// The most elements in a grid's tiles. One product of loads may fill half of the registers, if nothing else that
-    /// is as large is loaded.
+    /// The most elements in a grid's tiles. The sums of one product of loads may fill half of the registers, if they are
+    /// made in place and nothing else that is as large is loaded. They do in the wide variant, or if the user says so.
     fn largest_in(&self, kernel: &Kernel, grid: &Grid) -> u32 {
+        let hinted = grid.axes.iter().any(|&axis| kernel.axes[axis].hint.is_some());
+        if !self.target.warpgroups || self.variant.wide == hinted {
+            return self.largest();
+        }
         let loads = || values(grid).into_iter().filter(|&value| matches!(kernel.values[value].op, Op::Load { .. }));
         let is_wide = |dot: &Factors| {
-            let spans = |load: Value| dot.sides.iter().all(|side| !side.is_disjoint(&kernel.values[load].axes));
+            let spans = |value: Value| dot.sides.iter().all(|side| !side.is_disjoint(&kernel.values[value].axes));
+            let in_loops = grid.body.walk().into_iter().filter(|stmt| matches!(stmt, Stmt::For { .. }));
+            let in_loops = in_loops.flat_map(Stmt::blocks).flat_map(Block::walk).flat_map(Stmt::results);
+            let in_place = |value: Value| matches!(kernel.values[value].op, Op::Dot { .. } | Op::Argument);
             self.is_grouped(dot)
                 && dot.operands.iter().all(|operand| loads().any(|load| load == *operand))
                 && !loads().any(spans)
+                && in_loops.filter(|&value| spans(value)).all(in_place)
         };
-        self.largest()
-            << u32::from(self.target.warpgroups && matches!(&products(kernel, grid)[..], [dot] if is_wide(dot)))
+        self.largest() << u32::from(matches!(&products(kernel, grid)[..], [dot] if is_wide(dot)))
+    }
+
+    /// Guards the wide variant, if a grid has grown beyond what the main one takes.
+    fn guard_width(&self, growth: &Growth, grid: &Grid, shapes: &BTreeSet<Axes>) {
+        if self.variant.wide && shapes.iter().any(|shape| growth.bits_of(shape) > self.largest().ilog2()) {
+            let spans = grid.axes.iter().filter_map(|axis| {
+                let lanes = Size::Const(1 << growth.bits[axis]);
+                Some(Size::apply(SizeOp::DivCeil, growth.kernel.axes[*axis].range.length()?, lanes))
+            });
+            let tiles = spans.fold(Size::Const(1), |tiles, spans| tiles * spans);
+            self.guards.borrow_mut().push(Guard::AtMost(Size::Const(WIDE_TILES) - tiles, 0));
+        }
     }
 
     /// The axis that is worth keeping whole under a guard.
@@ -210,9 +233,8 @@ impl Sizes {
                 };
             }
             limits.push((&dot.contracted, depth));
-            let widens = |axes: &Axes| {
-                !thin && largest > self.largest() && axes.iter().any(|axis| roles.of[axis] == Role::Column)
-            };
+            let wide = self.variant.wide && largest > self.largest();
+            let widens = |axes: &Axes| wide && axes.iter().any(|axis| roles.of[axis] == Role::Column);
             limits.extend(dot.sides.iter().map(|axes| (axes, side << u32::from(widens(axes)))));
         }
         let mut axes: Vec<Axis> = roles.of.keys().copied().filter(|axis| roles.of[axis] >= Role::Row).collect();
@@ -250,6 +272,7 @@ impl Table for Sizes {
         }
         if !products.is_empty() {
             self.grow_products(&mut growth, roles, &products, &shapes, self.largest_in(kernel, grid));
+            self.guard_width(&growth, grid, &shapes);
         }
         let limits: Vec<(&Axes, u32)> = shapes.iter().map(|shape| (shape, ELEMENTS)).collect();
         let along = contiguous(kernel, grid);

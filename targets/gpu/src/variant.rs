@@ -19,16 +19,20 @@ pub struct Variant {
     pub row: Option<u32>,
     /// Whether the variant is for short rows, or for dots with few rows.
     pub thin: bool,
+    /// Whether the variant is for products with so many tiles that each can be twice as large.
+    pub wide: bool,
 }
 
 impl Variant {
     /// The variants that a rung may have, in order of preference. The last is for all arguments.
     pub fn all(target: &Target) -> Vec<Variant> {
         // A binding is too small for offsets of more than 32 bits.
-        let any = Variant { name: "any", near: !target.warps, dense: false, row: None, thin: false };
-        let main = Variant { name: "main", near: true, dense: true, row: Some(8192), thin: false };
+        let any = Variant { name: "any", near: !target.warps, dense: false, row: None, thin: false, wide: false };
+        let main = Variant { name: "main", near: true, dense: true, row: Some(8192), ..any };
         if target.warps {
-            vec![Variant { name: "thin", row: Some(1024), thin: true, ..main }, main, any]
+            let thin = Variant { name: "thin", row: Some(1024), thin: true, ..main };
+            let wide = target.warpgroups.then_some(Variant { name: "wide", wide: true, ..main });
+            [thin].into_iter().chain(wide).chain([main, any]).collect()
         } else {
             vec![Variant { row: Some(2048), ..main }, any]
         }

@@ -127,7 +127,17 @@ impl Writer {
 
     fn product(&mut self, over: &str, start: &str) -> String {
         let mut factors = [self.operand(&["m", over]), self.operand(&["n", over])];
-        self.dot(&mut factors, &format!("{over} plus {start}"))
+        if !self.random.one_in(6) {
+            return self.dot(&mut factors, &format!("{over} plus {start}"));
+        }
+        // A branch lies between the loads and their dot, and one factor needs a mask.
+        factors[0] = self.op(format!("add {}, {}(1)", factors[0], self.factor));
+        let (scalar, result) = (self.scalar(), self.name());
+        let condition = self.op(format!("gt {scalar}, 0"));
+        self.line(&format!("{result} = if {condition} {{"));
+        let sum = self.dot(&mut factors, &format!("{over} plus {start}"));
+        self.line(&format!("yield {sum}\n}} else {{\nyield {start}\n}}"));
+        result
     }
 
     fn range(&mut self) -> String {
@@ -202,6 +212,12 @@ impl Writer {
                     (self.op(format!("add {position}, {shift}")), extent)
                 }
                 1 => (axis.into(), format!("{extent} + 16")),
+                2 if self.random.one_in(2) => {
+                    let position = self.op(format!("index {axis}"));
+                    let (early, wrapped) =
+                        (self.op(format!("lt {position}, 70")), self.op(format!("sub {position}, 70")));
+                    (self.op(format!("select {early}, {position}, {wrapped}")), extent)
+                }
                 _ => (axis.into(), extent),
             });
         }

@@ -67,7 +67,7 @@ class Workload:
             return {"read": 0.85} if self.kernel in ("decode", "matvec_q4") else {"copy": 0.9}
         if rung == "sm_80" and self.kernel != "linear_gelu":
             return {"triton-sm_80": 0.9}
-        if rung == "sm_90a" and (self.kernel, self.dtype) == ("matmul", "f16"):
+        if rung == "sm_90a" and (self.kernel, self.dtype) == ("matmul", "f16") and len(set(self.sizes)) == 1:
             return {"cublas": 0.9, "triton": 1.0}
         if rung == "sm_90a" and self.kernel == "attention" and self.sizes[2] == 128:
             return {"flash": 1.0, "triton": 1.0}
@@ -97,6 +97,7 @@ def workloads(small: bool) -> list[Workload]:
         ("softmax", "f32", (16384, 4096), (3, 2048)),
         ("bias_gelu", "f32", (16384, 4096), (3, 72)),
         ("linear_gelu", "f16", (4096, 1024, 4096), (24, 16, 40)),
+        ("matmul", "f16", (512, 4096, 4096), (40, 16, 24)),
         ("matmul", "bf16", (4096, 4096, 4096), (24, 16, 40)),
         ("matmul", "f32", (4096, 4096, 4096), (24, 16, 40)),
         ("linear_gelu", "f32", (4096, 1024, 4096), (24, 16, 40)),

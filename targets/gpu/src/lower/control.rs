@@ -95,8 +95,8 @@ impl Lowering<'_> {
         };
         for (first, end, settled) in parts {
             let full = settled.is_some();
-            self.settled = settled.unwrap_or_default();
             self.staged.retain(|value, _| !inside.contains(value));
+            self.tiles.retain(|value, _| !inside.contains(value));
             let trip = self.b.open_counted(first, end);
             self.depth += 1;
             pipeline.iter().for_each(|pipeline| self.advance_streams(pipeline, trip));
@@ -105,7 +105,10 @@ impl Lowering<'_> {
             for (carried, variables) in carried.iter().zip(&yields) {
                 variables.iter().for_each(|variables| self.bind(carried.current, variables));
             }
+            // The streams above load for later iterations, of which nothing is settled.
+            self.settled = settled.unwrap_or_default();
             self.block(body, &yields, &yields);
+            self.settled.clear();
             if flying > 0 {
                 self.drain(flying, &[]);
                 let later = self.b.below(zero, trip);

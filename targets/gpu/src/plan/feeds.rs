@@ -112,6 +112,11 @@ impl Plan<'_> {
         }
         let mut search = Search { plan: self, written: written(grid), feeds: Feeds::default() };
         search.block(&grid.body, &BTreeSet::new());
+        // If no loop is fed, a producer would only take registers from one that copies for itself.
+        let mut loops = grid.body.walk().into_iter().filter(|stmt| matches!(stmt, Stmt::For { .. })).peekable();
+        if loops.peek().is_some() && !loops.any(|stmt| search.feeds.are_within(stmt)) {
+            return;
+        }
         self.feeds = search.feeds;
         let bytes = |innermost: bool| {
             self.feeds.channels.iter().filter(|channel| channel.innermost == innermost).map(Channel::bytes).sum::<u32>()

@@ -59,7 +59,7 @@ fn every_mask_is_needed() {
 
 /// The faults of the f16 matmul on sm_90a. Each workgroup has two tiles, and each tile more steps than the ring stages.
 fn hopper(cut: fn(&str) -> Option<String>) -> Vec<Option<FaultKind>> {
-    faults("matmul_f16", Arch::Sm90a, &[392, 328, 8], cut)
+    faults_in(&crate::hopper::wide_matmul(), Arch::Sm90a, &[392, 328, 8], cut)
 }
 
 /// `line` with `from` changed to `to`, if it has that.

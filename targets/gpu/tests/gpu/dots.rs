@@ -153,3 +153,25 @@ fn main_loops_have_one_barrier_and_scores_stay_in_registers() {
     }
     assert_eq!(main_loop(&fixture("matmul_f16"), Arch::Sm75).matches("bar.sync").count(), 2);
 }
+
+/// A loop that is split in two, with these statements in place of its loads and its dot.
+fn split(body: &str) -> String {
+    let text = matmul(["f16", "f16", "f32"], ["m, k", "k, n", "m, n"], [16, 32, 32]);
+    let text = text.replace("%a = load a[m, k]; %b = load b[k, n]; %next = dot %a, %b over k plus %acc", body);
+    text.replace("grid m", "check K fits_i32 \"`index()`\"\ngrid m")
+}
+
+#[test]
+fn a_comparison_is_not_settled_for_a_load_that_runs_ahead() {
+    let body = "%k = index k; %early = lt %k, 100; %wrapped = sub %k, 100; %row = select %early, %k, %wrapped
+      %a = load a[m, k]; %b = load b[%row, n]; %next = dot %a, %b over k plus %acc";
+    check(&split(body), &[&[16, 256, 32]], 1e-5);
+}
+
+#[test]
+fn the_second_part_of_a_loop_reads_its_own_fragments() {
+    let body =
+        "%a = load a[m, k]; %b = load b[k, n]; %more = add %a, f16(1.0); %size: i32 = size M; %some = gt %size, 0
+      %next = if %some { %dot = dot %more, %b over k plus %acc; yield %dot } else { yield %acc }";
+    check(&split(body), &[&[16, 80, 32]], 1e-5);
+}

@@ -1,8 +1,9 @@
 //! What sm_90a adds: which loads the producer takes, which dots wgmma takes, and that their answers are right.
 
 use tilekiln_bundle::{Arch, Artifact, Code, Word};
+use tilekiln_ptx_report::Host;
 
-use crate::check::{check, fixture, parse};
+use crate::check::{check, fixture, parse, sample};
 use crate::dots::matmul;
 
 fn main_variant(text: &str) -> Artifact {
@@ -29,9 +30,31 @@ fn uses(text: &str, expected: &str, sizes: &[&[i64]], tolerance: f64) {
     check(text, sizes, tolerance);
 }
 
+/// The f16 matmul, with the tile of its `wide` variant at every size.
+pub fn wide_matmul() -> String {
+    fixture("matmul_f16").replace("span(N)", "span(N, tile 256)")
+}
+
 #[test]
 fn the_widest_tile_runs_round_its_ring_and_on_into_the_next_tile() {
-    uses(&fixture("matmul_f16"), "lswf", &[&[136, 328, 264]], 1e-3);
+    uses(&wide_matmul(), "lswf", &[&[136, 328, 264]], 1e-3);
+}
+
+#[test]
+fn the_wide_variant_takes_products_that_fill_the_card() {
+    let (kernel, fused) = parse(&fixture("matmul_f16"));
+    let artifacts = tilekiln_gpu::compile(&fused, Arch::Sm90a).unwrap();
+    let chosen = |size: &[i64]| {
+        let sample = &sample(&kernel, size);
+        artifacts.iter().find(|&artifact| Host { artifact, sample }.is_admitted()).unwrap()
+    };
+    let names =
+        [[16, 8, 20_000], [128 * 66, 8, 8], [128 * 67, 8, 8], [128 * 67, 7, 8]].map(|size| &*chosen(&size).variant);
+    assert_eq!(names, ["thin", "main", "wide", "any"]);
+    assert_eq!(chosen(&[128 * 67, 8, 8]).code, main_variant(&wide_matmul()).code);
+    // Sums that are not made in place would need twice the registers.
+    let scaled = fixture("matmul_f16").replace("add %acc, %product", "mul_add %product, 0.5, %acc");
+    assert!(tilekiln_gpu::compile(&parse(&scaled).1, Arch::Sm90a).unwrap().iter().all(|one| one.variant != "wide"));
 }
 
 #[test]
@@ -111,7 +134,7 @@ fn a_grid_that_may_fail_has_no_producer() {
 #[test]
 fn stages_follow_the_hint_as_far_as_they_fit() {
     for (hint, stages) in [(1, 2), (3, 3), (7, 4)] {
-        let text = fixture("matmul_f16").replacen("{\n", &format!("{{\nstages {hint}\n"), 1);
+        let text = wide_matmul().replacen("{\n", &format!("{{\nstages {hint}\n"), 1);
         let Code::Ptx { grids, .. } = main_variant(&text).code else { panic!("sm_90a is PTX") };
         let tile = format!("// Tile: m = 128, n = 256, k = 64, stages = {stages}");
         assert_eq!(grids[0].source.lines().next(), Some(&*tile));

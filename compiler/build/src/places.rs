@@ -79,10 +79,21 @@ pub fn with_portable_files(mut kernel: Kernel) -> Kernel {
 fn portable(file: &str) -> String {
     let path = Path::new(file);
     if path.is_relative() {
-        return file.replace('\\', "/");
+        return without_detours(&file.replace('\\', "/"));
     }
     let package = path.ancestors().find(|folder| folder.join("Cargo.toml").is_file()).or(path.parent());
     package.and_then(|package| path.strip_prefix(package).ok()).unwrap_or(path).to_string_lossy().replace('\\', "/")
+}
+
+/// `#[path]` gives names such as `a/src/../../b/kernels.rs`.
+fn without_detours(file: &str) -> String {
+    let mut parts = Vec::new();
+    for part in file.split('/') {
+        if part != ".." || parts.pop_if(|last| *last != "..").is_none() {
+            parts.push(part);
+        }
+    }
+    parts.join("/")
 }
 
 /// The file that rustc calls `file`. A relative name starts at the workspace, which is the package or lies above it.

@@ -51,10 +51,9 @@ impl Contract {
     /// Its guards in brief. Those of one kind on several tensors are gathered: `aligned16(a, b)`.
     pub fn guard_texts(&self) -> Vec<String> {
         let mut kinds = Vec::<(&str, Vec<&str>)>::new();
-        for Condition { text, data } in &self.guards {
+        for Condition { text, .. } in &self.guards {
             let call = text.strip_suffix(')').and_then(|call| call.split_once('('));
-            let (kind, subject) =
-                call.filter(|_| data.get("size").is_none()).map_or((&**text, None), |(a, b)| (a, Some(b)));
+            let (kind, subject) = call.map_or((&**text, None), |(kind, subject)| (kind, Some(subject)));
             match kinds.iter_mut().rev().take(MOST_GATHERED).find(|(known, _)| *known == kind) {
                 Some((_, subjects)) => subjects.extend(subject),
                 None => kinds.push((kind, Vec::from_iter(subject))),
@@ -197,10 +196,11 @@ impl<'a> Names<'a> {
 
     fn guard(&self, guard: &Guard) -> Result<Condition> {
         let (data, text) = match *guard {
-            Guard::AtMost(ref size, most) => (
-                json!({ "kind": "at_most", "size": self.size(size)?, "value": most }),
-                format!("{} <= {most}", self.interface.spell(size)),
-            ),
+            Guard::AtMost(ref size, most) => {
+                let data = json!({ "kind": "at_most", "size": self.size(size)?, "value": most });
+                let size = self.interface.spell(size);
+                (data, if most == i64::from(i32::MAX) { format!("i32({size})") } else { format!("{size} <= {most}") })
+            }
             Guard::MultipleOf(ref size, factor) => (
                 json!({ "kind": "multiple_of", "size": self.size(size)?, "value": factor }),
                 format!("{} % {factor} == 0", self.interface.spell(size)),

@@ -46,10 +46,14 @@ pub fn paint(style: Style, text: &str) -> String {
     styled(io::stdout().is_terminal(), style, &printable(text))
 }
 
-fn styled(is_terminal: bool, style: Style, text: &str) -> String {
+fn is_coloured(is_terminal: bool) -> bool {
     let declined = env::var_os("NO_COLOR").is_some_and(|set| !set.is_empty())
         || env::var_os("TERM").is_some_and(|terminal| terminal == "dumb");
-    if is_terminal && !declined { format!("{style}{text}{style:#}") } else { text.to_owned() }
+    is_terminal && !declined
+}
+
+fn styled(is_terminal: bool, style: Style, text: &str) -> String {
+    if is_coloured(is_terminal) { format!("{style}{text}{style:#}") } else { text.to_owned() }
 }
 
 /// `text` with its control characters spelled out, so that a name in a file cannot drive the terminal.
@@ -67,8 +71,10 @@ pub fn printable(text: &str) -> String {
 
 fn tell(style: Style, label: &str, message: &str) {
     let label = styled(io::stderr().is_terminal(), style.bold(), label);
+    // A line of progress may stand there.
+    let erase = if is_coloured(io::stderr().is_terminal()) { "\r\x1b[K" } else { "" };
     // There is nowhere left to report that stderr is closed.
-    let _ = writeln!(io::stderr(), "{label}: {}", printable(message));
+    let _ = writeln!(io::stderr(), "{erase}{label}: {}", printable(message));
 }
 
 /// Says on stderr what the command chose or did.

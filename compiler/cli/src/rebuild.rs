@@ -2,12 +2,12 @@
 
 use std::env;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use tilekiln_build::tools;
 pub use tilekiln_build::tools::Compiled;
 use tilekiln_bundle::{Arch, Artifact, Code, DeviceKind, Origin};
 use tilekiln_cpu::Toolchain;
-use tilekiln_ir::Kernel;
+use tilekiln_ir::{AxisKind, Kernel};
 use tilekiln_passes::Decision;
 
 use crate::output;
@@ -55,10 +55,14 @@ impl Form {
         let checked = tools::guarded(|| tilekiln_ir::check_rules(&kernel)).map_err(anyhow::Error::msg)?;
         checked.with_context(|| format!("the IR of `{found}` breaks the language's rules"))?;
         let size = |part: &str| {
-            let size = part.split_once('=').and_then(|(name, size)| Some((name.to_owned(), size.parse().ok()?)));
+            let size = part.split_once('=').and_then(|(name, size)| Some((name.to_owned(), size.parse().ok().filter(|&size| size > 0)?)));
             size.ok_or_else(|| anyhow!("`{}` is not a list of tile sizes", self.tiles))
         };
         let tiles = self.tiles.split_terminator(',').map(size).collect::<Result<Vec<_>>>()?;
+        for (name, _) in &tiles {
+            let is_axis = kernel.axes.values().any(|axis| axis.name == *name && axis.kind != AxisKind::Each);
+            ensure!(is_axis, "`{name}` is not a `grid` or `tiles` axis of `{found}`");
+        }
         Ok(tools::with_tiles(kernel, &tiles))
     }
 

@@ -5,6 +5,7 @@
 use std::cell::OnceCell;
 
 use anyhow::{Context, Result, bail};
+use tilekiln::Device;
 use tilekiln_build::tools;
 use tilekiln_bundle::{Arch, Artifact, Code, DeviceKind};
 use tilekiln_ir::Kernel;
@@ -74,6 +75,13 @@ impl Stage {
             _ => true,
         }
     }
+}
+
+/// Of the rungs that have a stage: one that was built before one that was not, and this machine's CPU before a better.
+pub fn best_rung(stage: Stage, is_built: impl Fn(Arch) -> bool) -> Option<Arch> {
+    let own = Device::cpu().ok().and_then(|cpu| Some(cpu.machine()?.rungs.clone())).unwrap_or_default();
+    let suited = Arch::ALL.iter().copied().filter(|&arch| stage.exists_on(arch));
+    suited.min_by_key(|arch| (!is_built(*arch), !own.contains(arch)))
 }
 
 /// Some code, and where it comes from.

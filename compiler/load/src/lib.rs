@@ -7,7 +7,7 @@ use std::{env, fs};
 
 pub use tilekiln::__private::Arg;
 use tilekiln::__private::Launcher;
-use tilekiln::{Device, Launch};
+use tilekiln::{Device, Explanation, Launch};
 use tilekiln_bundle::{Bundle, Code, CpuEntry, Embedded, Instance, Kernel};
 #[doc(hidden)]
 pub use tilekiln_ir::DType;
@@ -90,13 +90,18 @@ impl Program {
 
     /// What a launch of any instance would run on `device`, which holds the arguments. This runs nothing.
     pub fn select(path: &str, instance: &Instance, device: &Device, args: &[Arg<'_>]) -> tilekiln::Result<Launch> {
+        Program::explain(path, instance, device, args).map(|explanation| explanation.launch)
+    }
+
+    /// The same, with the reason against each other artifact.
+    pub fn explain(path: &str, instance: &Instance, device: &Device, args: &[Arg<'_>]) -> tilekiln::Result<Explanation> {
         /// A status that names no assertion, which the runtime would report.
         extern "C" fn absent(_: *const u64, _: *mut u8, _: u64, _: u64) -> u32 {
             u32::MAX
         }
         let Ok(program) = Program::with_entries::<std::convert::Infallible>(path, instance.clone(), |_| Ok(absent));
-        let explained = tilekiln::explain(|| device.preload(|| program.launch(args)))?;
-        Ok(explained.last().expect("a launch that succeeds is explained").launch)
+        let mut explained = tilekiln::explain(|| device.preload(|| program.launch(args)))?;
+        Ok(explained.pop().expect("a launch that succeeds is explained"))
     }
 
     fn with_entries<E>(

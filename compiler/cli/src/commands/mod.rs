@@ -5,9 +5,11 @@ mod check;
 mod devices;
 mod diff;
 mod explain;
+mod export;
 mod list;
 mod probe;
 mod run;
+mod report;
 mod show;
 mod tune;
 
@@ -33,6 +35,10 @@ pub enum Command {
     Probe(probe::Arguments),
     /// Says which artifacts differ between two builds, and how
     Diff(diff::Arguments),
+    /// Writes one HTML page: the source beside each stage, the fusion graph, resources and a roofline
+    Report(report::Arguments),
+    /// Writes a C library, or WGSL or PTX with a description of how to launch it, or a bundle file
+    Export(export::Arguments),
 }
 
 impl Command {
@@ -48,6 +54,8 @@ impl Command {
             Command::Tune(arguments) => tune::run(&arguments),
             Command::Probe(arguments) => probe::run(&arguments),
             Command::Diff(arguments) => diff::run(&arguments),
+            Command::Report(arguments) => report::run(&arguments),
+            Command::Export(arguments) => export::run(&arguments),
         }
     }
 }

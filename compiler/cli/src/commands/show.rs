@@ -2,8 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
-use tilekiln::Device;
-use tilekiln_bundle::{Arch, Artifact, DeviceKind};
+use tilekiln_bundle::{Arch, Artifact};
 
 use crate::arguments::{self, Pick};
 use crate::graph::{self, Graph};
@@ -66,6 +65,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         (Some(found.instance.name_of(artifact)), pipeline.listings(artifact, stage)?)
     };
     let files = Files::find(&source, &form.captured(found)?);
+    if !arguments.bare && files.0.is_empty() {
+        output::note("the source is not found from here as it was built, so only the numbers of its lines are shown");
+    }
     let place = |place: &Place| json!({ "file": &*place.0, "line": place.1, "text": files.line(place) });
     let parts = listings.iter().map(|Listing { part, code, places, from }| {
         let places: Vec<_> = places.iter().map(|at| at.as_ref().map(place)).collect();
@@ -95,7 +97,6 @@ fn form(found: Found<'_>, arguments: &Arguments) -> Result<Form> {
     Ok(Form { body: body.transpose()?.map(|number| number as u32), tiles: sizes.join(",") })
 }
 
-/// Unless one is named: a rung that was built before one that was not, and this machine's CPU before a better one.
 fn arch(found: Found<'_>, stage: Stage, named: Option<Arch>) -> Result<Arch> {
     let suited = || Arch::ALL.iter().copied().filter(|&arch| stage.exists_on(arch));
     if let Some(arch) = named {
@@ -104,9 +105,7 @@ fn arch(found: Found<'_>, stage: Stage, named: Option<Arch>) -> Result<Arch> {
         return Ok(arch);
     }
     let is_built = |arch| found.instance.artifacts.iter().any(|artifact| artifact.arch == arch);
-    let is_foreign =
-        |arch: Arch| arch.device() == DeviceKind::Cpu && Device::by_name(&arguments::target(arch)).is_err();
-    suited().min_by_key(|&arch| (!is_built(arch), is_foreign(arch))).context("no rung has this stage")
+    stages::best_rung(stage, is_built).context("no rung has this stage")
 }
 
 fn variant<'a>(artifacts: &[&'a Artifact], name: Option<&str>) -> Result<&'a Artifact> {

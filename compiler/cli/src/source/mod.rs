@@ -136,6 +136,16 @@ pub fn last_segment(path: &str) -> &str {
     path.rsplit("::").next().unwrap_or(path)
 }
 
+impl Origin {
+    /// That of the package, or of the file without its extension.
+    pub fn name(&self) -> String {
+        match self {
+            Origin::Crate { name, .. } => name.clone(),
+            Origin::File(path) => path.file_stem().unwrap_or_default().to_string_lossy().into(),
+        }
+    }
+}
+
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

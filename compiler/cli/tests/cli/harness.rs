@@ -8,8 +8,12 @@ use std::sync::LazyLock;
 
 use tilekiln_bundle::Bundle;
 
+/// The bundles of all but the kernels of `samples.rs`.
+pub static BUNDLES: LazyLock<Vec<Bundle>> =
+    LazyLock::new(|| ALL.iter().filter(|bundle| !bundle.kernels[0].path.starts_with("samples::")).cloned().collect());
+
 /// The bundles of this process' kernels, for every rung. The compiler's cache outlives the run.
-pub static BUNDLES: LazyLock<Vec<Bundle>> = LazyLock::new(|| {
+pub static ALL: LazyLock<Vec<Bundle>> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cli-kernels");
     fs::create_dir_all(&folder).unwrap();
     let lock = fs::File::create(folder.join("lock")).unwrap();
@@ -20,6 +24,23 @@ pub static BUNDLES: LazyLock<Vec<Bundle>> = LazyLock::new(|| {
     bundles.sort_by_key(|bundle| bundle.kernels[0].path.clone());
     bundles
 });
+
+/// Where the kernels' files lie in the workspace.
+pub const SOURCES: &str = "compiler/cli/tests/cli";
+
+/// A copy of the bundle of the kernel of this name.
+pub fn bundle(name: &str) -> Bundle {
+    ALL.iter().find(|bundle| bundle.kernels[0].path.ends_with(&format!("::{name}"))).unwrap().clone()
+}
+
+/// A program that `tests/run with-gpus` names in a variable. If it is absent, that is said.
+pub fn tool(variable: &str) -> Option<PathBuf> {
+    let path = std::env::var_os(variable).map(PathBuf::from);
+    if path.is_none() {
+        tilekiln_lanes::not_run(std::thread::current().name().unwrap(), &format!("{variable} is not set"));
+    }
+    path
+}
 
 /// A test's own folder, in which commands run. It starts with [`BUNDLES`] in the file `kernels.bundle`.
 pub struct Scratch {
@@ -42,8 +63,22 @@ impl Scratch {
             fs::remove_dir_all(&scratch.folder).unwrap();
         }
         fs::create_dir_all(&scratch.folder).unwrap();
-        scratch.write("kernels.bundle", BUNDLES.iter().flat_map(Bundle::to_bytes).collect::<Vec<_>>());
+        scratch.write_bundles("kernels.bundle", &BUNDLES);
         scratch
+    }
+
+    /// A folder whose `kernels.bundle` holds these kernels, and which has their source where the bundle says.
+    pub fn with(names: &[&str]) -> Scratch {
+        let scratch = Scratch::new();
+        scratch.write_bundles("kernels.bundle", &Vec::from_iter(names.iter().map(|name| bundle(name))));
+        fs::create_dir_all(scratch.folder.join(SOURCES)).unwrap();
+        scratch.write(&format!("{SOURCES}/kernels.rs"), include_str!("kernels.rs"));
+        scratch.write(&format!("{SOURCES}/samples.rs"), include_str!("samples.rs"));
+        scratch
+    }
+
+    pub fn write_bundles(&self, name: &str, bundles: &[Bundle]) {
+        self.write(name, bundles.iter().flat_map(Bundle::to_bytes).collect::<Vec<_>>());
     }
 
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {

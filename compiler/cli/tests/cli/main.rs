@@ -2,10 +2,19 @@
 
 extern crate tilekiln_build as tilekiln;
 
+mod browser;
 mod checking;
+mod crates;
+mod damage;
+mod diff;
+mod explain;
+mod export;
 mod harness;
 mod kernels;
 mod listing;
 mod measuring;
+mod report;
 mod running;
+mod samples;
+mod show;
 mod tuning;

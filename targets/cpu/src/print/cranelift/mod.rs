@@ -62,7 +62,10 @@ pub fn compile(functions: &[Function], arch: Arch, triple: &str) -> Result<Vec<u
         // A module has one set of features, and a function may have one more.
         let own = isa(function.feature.is_some())?;
         let compiled = context.compile(&*own, &mut Default::default()).map_err(|error| error.inner)?;
-        stages::listing("asm", &function.symbol, || compiled.vcode.clone().unwrap_or_default());
+        stages::listing("asm", &function.symbol, || {
+            let lines = compiled.vcode.iter().flat_map(|code| code.split_inclusive('\n'));
+            lines.filter(|line| !line.trim_start().starts_with("unwind ")).collect()
+        });
         let code = compiled.buffer.clone();
         let relocs = Vec::from_iter(code.relocs().iter().map(|at| ModuleReloc::from_mach_reloc(at, &context.func, id)));
         module.define_function_bytes(id, code.alignment.into(), code.data(), &relocs)?;

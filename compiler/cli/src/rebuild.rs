@@ -7,7 +7,7 @@ use tilekiln_build::tools;
 pub use tilekiln_build::tools::Compiled;
 use tilekiln_bundle::{Arch, Artifact, Code, DeviceKind, Origin};
 use tilekiln_cpu::Toolchain;
-use tilekiln_ir::{AxisKind, Kernel};
+use tilekiln_ir::Kernel;
 use tilekiln_passes::Decision;
 
 use crate::output;
@@ -60,8 +60,8 @@ impl Form {
         };
         let tiles = self.tiles.split_terminator(',').map(size).collect::<Result<Vec<_>>>()?;
         for (name, _) in &tiles {
-            let is_axis = kernel.axes.values().any(|axis| axis.name == *name && axis.kind != AxisKind::Each);
-            ensure!(is_axis, "`{name}` is not a `grid` or `tiles` axis of `{found}`");
+            let [one, two] = [1, 2].map(|size| tools::with_tiles(kernel.clone(), &[(name.clone(), size)]));
+            ensure!(one != two, "`{name}` is not a `grid` or `tiles` axis of `{found}`");
         }
         Ok(tools::with_tiles(kernel, &tiles))
     }

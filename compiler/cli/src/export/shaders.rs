@@ -60,7 +60,7 @@ fn describe(found: Found<'_>, rungs: &[Arch], stem: &str, extension: &str, files
         for (number, (grid, code)) in contract.grids.iter_mut().zip(resources::gpu_grids(artifact)).enumerate() {
             let file = format!("{stem}.{label}.{number}.{extension}");
             grid["file"] = file.clone().into();
-            files.push((file, code.source.clone().into_bytes()));
+            files.push((file, code.source.as_bytes().to_vec()));
         }
         contracts.push(contract);
     }

@@ -109,7 +109,7 @@ fn lean(name: &str) -> Bundle {
     artifacts.retain(|artifact| matches!(artifact.arch, Arch::X86V2 | Arch::WgslCore));
     for Artifact { code, .. } in artifacts {
         if let Code::Wgsl(grids) = code {
-            grids.iter_mut().for_each(|grid| grid.source.truncate(24));
+            grids.iter_mut().for_each(|grid| grid.source = Default::default());
         }
     }
     let symbols: Vec<_> = bundle.symbols.iter().filter(|symbol| symbol.contains("x86_64_v2")).cloned().collect();

@@ -84,7 +84,7 @@ fn ptx_is_the_bundles_own() {
     let title = "// kernels::softmax, sm_75/any, grid 0, ptx\n";
     assert_eq!(scratch.run(&format!("{line} --bare")).success(), title.to_owned() + &grids[0].source);
     let listing = &scratch.json(line)["listings"][0];
-    assert_eq!(listing["code"], grids[0].source);
+    assert_eq!(listing["code"], *grids[0].source);
     assert_eq!(listing["from"][0]["text"], "    for r in grid(R) {");
 }
 

@@ -25,11 +25,6 @@ impl Pick {
     pub fn all<'a>(&self, source: &'a Source) -> Result<Vec<Found<'a>>> {
         source.select(Some(&self.kernel), &self.instance)
     }
-
-    /// The first of them, as a launch would take.
-    pub fn first<'a>(&self, source: &'a Source) -> Result<Found<'a>> {
-        Ok(self.all(source)?[0])
-    }
 }
 
 /// Some kernels, or all.

@@ -55,7 +55,9 @@ impl Form {
         let checked = tools::guarded(|| tilekiln_ir::check_rules(&kernel)).map_err(anyhow::Error::msg)?;
         checked.with_context(|| format!("the IR of `{found}` breaks the language's rules"))?;
         let size = |part: &str| {
-            let size = part.split_once('=').and_then(|(name, size)| Some((name.to_owned(), size.parse().ok().filter(|&size| size > 0)?)));
+            let size = part
+                .split_once('=')
+                .and_then(|(name, size)| Some((name.to_owned(), size.parse().ok().filter(|&size| size > 0)?)));
             size.ok_or_else(|| anyhow!("`{}` is not a list of tile sizes", self.tiles))
         };
         let tiles = self.tiles.split_terminator(',').map(size).collect::<Result<Vec<_>>>()?;

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use tilekiln_bundle::{Artifact, Code, GpuGrid};
-use tilekiln_ir::Interface;
+use tilekiln_ir::{Interface, Size, SizeOp};
 
 use crate::source::Source;
 use crate::{nvidia, output};
@@ -36,7 +36,8 @@ pub fn gpu_grids(artifact: &Artifact) -> &[GpuGrid] {
 pub fn of(interface: &Interface, artifact: &Artifact) -> Vec<Resources> {
     if let Code::Cpu(grids) = &artifact.code {
         let grids = grids.iter().map(|grid| {
-            let cuts = grid.cuts.iter().map(|cut| format!("{}:{}", interface.spell(&cut.length), cut.capacity));
+            let cuts =
+                grid.cuts.iter().map(|cut| format!("{}:{}", interface.spell(unbounded(&cut.length)), cut.capacity));
             let tile = cuts.collect::<Vec<_>>().join(" ");
             Resources { tile, scratch_bytes: Some(grid.scratch), ..Resources::default() }
         });
@@ -53,6 +54,14 @@ pub fn of(interface: &Interface, artifact: &Artifact) -> Vec<Resources> {
         }
     });
     grids.collect()
+}
+
+/// A variant for small sizes has lengths such as `M.minimum(8)`. Its guard says that already.
+fn unbounded(length: &Size) -> &Size {
+    match length {
+        Size::Apply(SizeOp::Min, pair) if pair[1].as_const().is_some() => &pair[0],
+        _ => length,
+    }
 }
 
 /// [`of`], with the registers of PTX if ptxas is found.

@@ -60,7 +60,8 @@ pub fn explain(found: Found<'_>, dims: &[i64], machine: Machine, variant: Option
                 let data = &interface.tensors[id];
                 let extents = data.shape.iter().map(|size| {
                     let extent = size.eval(dims).and_then(|extent| usize::try_from(extent).ok());
-                    extent.with_context(|| format!("`{}` cannot have an extent of {}", data.name, interface.spell(size)))
+                    extent
+                        .with_context(|| format!("`{}` cannot have an extent of {}", data.name, interface.spell(size)))
                 });
                 let shape = extents.collect::<Result<Vec<_>>>()?;
                 typed!(data.dtype, posed(&device, &shape, data.access))

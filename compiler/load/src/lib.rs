@@ -94,7 +94,12 @@ impl Program {
     }
 
     /// The same, with the reason against each other artifact.
-    pub fn explain(path: &str, instance: &Instance, device: &Device, args: &[Arg<'_>]) -> tilekiln::Result<Explanation> {
+    pub fn explain(
+        path: &str,
+        instance: &Instance,
+        device: &Device,
+        args: &[Arg<'_>],
+    ) -> tilekiln::Result<Explanation> {
         /// A status that names no assertion, which the runtime would report.
         extern "C" fn absent(_: *const u64, _: *mut u8, _: u64, _: u64) -> u32 {
             u32::MAX

@@ -8,8 +8,8 @@ mod explain;
 mod export;
 mod list;
 mod probe;
-mod run;
 mod report;
+mod run;
 mod show;
 mod tune;
 

@@ -57,7 +57,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let rungs = if arguments.arch.is_empty() { best.into_iter().flatten().collect() } else { arguments.arch.clone() };
     let (roof, timings) = measurements(arguments)?;
 
-    let mut gatherer = Gatherer { source: &source, shape: &arguments.shape, rungs: &rungs, listings: Default::default() };
+    let mut gatherer =
+        Gatherer { source: &source, shape: &arguments.shape, rungs: &rungs, listings: Default::default() };
     let (mut instances, mut progress) = (Vec::new(), Progress::default());
     for &found in &all {
         progress.bar(instances.len(), all.len(), &found.to_string());
@@ -65,7 +66,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     progress.clear();
     let (title, listings) = (source.origin.name(), gatherer.finish()?);
-    let data = json!({ "title": title, "roof": roof, "timings": timings, "instances": instances, "listings": listings });
+    let data =
+        json!({ "title": title, "roof": roof, "timings": timings, "instances": instances, "listings": listings });
     arguments.format.print(&data, || {
         output::write_file(&arguments.out, report::page(&data).as_bytes())?;
         output::text(&format!("{}\n", arguments.out.display()))

@@ -37,7 +37,8 @@ pub fn export(name: &str, instances: &[Found<'_>], device: DeviceKind, wanted: &
     let mut stems = contract::unique(stems.iter().map(String::as_str), '-').into_iter();
     let (mut files, mut kernels) = (Files::new(), Vec::new());
     for kernel in instances.chunk_by(|a, b| std::ptr::eq(a.kernel, b.kernel)) {
-        let described = kernel.iter().zip(&mut stems).map(|(&found, stem)| describe(found, &rungs, &stem, language, &mut files));
+        let described =
+            kernel.iter().zip(&mut stems).map(|(&found, stem)| describe(found, &rungs, &stem, language, &mut files));
         kernels.push(json!({ "path": kernel[0].kernel.path, "instances": described.collect::<Result<Vec<_>>>()? }));
     }
     let description = json!({ "format": FORMAT_VERSION, "language": language, "kernels": kernels });
@@ -48,12 +49,14 @@ pub fn export(name: &str, instances: &[Found<'_>], device: DeviceKind, wanted: &
 
 fn describe(found: Found<'_>, rungs: &[Arch], stem: &str, extension: &str, files: &mut Files) -> Result<Value> {
     let (instance, names) = (found.instance, Names::of(found.instance));
-    let artifacts: Vec<_> = rungs.iter().flat_map(|&arch| instance.artifacts.iter().filter(move |one| one.arch == arch)).collect();
+    let artifacts: Vec<_> =
+        rungs.iter().flat_map(|&arch| instance.artifacts.iter().filter(move |one| one.arch == arch)).collect();
     if artifacts.is_empty() {
         let reason = instance.absent.iter().find(|(arch, _)| rungs.contains(arch));
         output::warn(&format!("`{found}` has no code here: {}", reason.map_or("it was not built", |(_, why)| why)));
     }
-    let labels: Vec<_> = artifacts.iter().map(|artifact| identifier(&instance.name_of(artifact)).to_lowercase()).collect();
+    let labels: Vec<_> =
+        artifacts.iter().map(|artifact| identifier(&instance.name_of(artifact)).to_lowercase()).collect();
     let mut contracts = Vec::new();
     for (artifact, label) in artifacts.into_iter().zip(contract::unique(labels.iter().map(String::as_str), '-')) {
         let mut contract = names.contract(artifact)?;

@@ -38,7 +38,7 @@ function stagePane(stage) {
   return stage.listings.map((number) => data.listings[number]).map(({ part, code, places, from }) => {
     const lines = code.trimEnd().split("\n"), paint = lines.length > MOST_COLOURED ? (text) => text : coloured;
     return html("div", { "data-from": from.length > 0 && JSON.stringify(from) },
-      part && html("div", { class: "part" }, `${part}: ${plural(lines.length, "line")}`),
+      html("div", { class: "part" }, `${part ?? "tile IR"}: ${plural(lines.length, "line")}`),
       lines.map((text, at) => codeLine(at + 1, paint(text), places[at])));
   });
 }

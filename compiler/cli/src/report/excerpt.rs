@@ -19,3 +19,9 @@ pub fn around(lines: &[String], used: impl Iterator<Item = usize>) -> BTreeSet<u
     }
     shown
 }
+
+/// The line at which the function of this name starts.
+pub fn definition(lines: &[String], name: &str) -> Option<usize> {
+    let head = format!("fn {name}");
+    lines.iter().position(|line| line.split_once(&head).is_some_and(|(_, rest)| rest.starts_with(['(', '<'])))
+}

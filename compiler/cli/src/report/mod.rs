@@ -15,7 +15,7 @@ use crate::contract::Names;
 use crate::graph::{self, Graph};
 use crate::lines::{self, Files};
 use crate::rebuild::Form;
-use crate::source::{Found, Source};
+use crate::source::{self, Found, Source};
 use crate::stages::{self, Listing, Pipeline, Stage};
 use crate::{cost, nvidia, resources, selection};
 
@@ -26,7 +26,8 @@ const DEFAULT_POWERS: (usize, usize) = (10, 22);
 /// The page for some data. No text in that can end the element that holds it.
 pub fn page(data: &Value) -> String {
     let (style, data) = (include_str!("page.css"), data.to_string().replace('<', "\\u003c"));
-    let script = [include_str!("elements.js"), include_str!("roofline.js"), include_str!("code.js"), include_str!("page.js")];
+    let script =
+        [include_str!("elements.js"), include_str!("roofline.js"), include_str!("code.js"), include_str!("page.js")];
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
@@ -63,9 +64,11 @@ impl Gatherer<'_> {
         for &arch in Arch::ALL {
             let explained = selection::explain(found, &dims, selection::machine_of(arch).0, None);
             for form in Form::all(found, arch) {
-                let pipeline = self.rungs.contains(&arch).then(|| Pipeline::new(found, form.clone(), arch)).transpose()?;
+                let pipeline =
+                    self.rungs.contains(&arch).then(|| Pipeline::new(found, form.clone(), arch)).transpose()?;
                 for artifact in form.stored(found, arch) {
-                    let (mut data, name) = (self.artifact(found, artifact, pipeline.as_ref())?, instance.name_of(artifact));
+                    let (mut data, name) =
+                        (self.artifact(found, artifact, pipeline.as_ref())?, instance.name_of(artifact));
                     data["passed_over"] = match &explained {
                         Ok(all) => json!(all.passed_over.iter().find(|other| other.0 == name).map(|other| &other.1)),
                         Err(error) => format!("{error:#}").into(),
@@ -75,7 +78,8 @@ impl Gatherer<'_> {
             }
         }
         let absent = instance.matrix(&found.kernel.path, None).into_iter().filter(|row| row.artifact.is_none());
-        let absent: Vec<_> = absent.map(|row| format!("{} {}", row.name, row.unavailable.unwrap_or_default())).collect();
+        let absent: Vec<_> =
+            absent.map(|row| format!("{} {}", row.name, row.unavailable.unwrap_or_default())).collect();
         let (fused, decisions) = own.fused(found)?;
         let sizes = Shape(instance.interface.dims.values().cloned().zip(dims.iter().copied()).collect());
         Ok(json!({
@@ -97,7 +101,8 @@ impl Gatherer<'_> {
 
     fn dims(&self, found: Found<'_>) -> Vec<i64> {
         let interface = &found.instance.interface;
-        let ranks = interface.tensors.values().map(|data| data.shape.iter().filter(|size| size.as_const().is_none()).count());
+        let ranks =
+            interface.tensors.values().map(|data| data.shape.iter().filter(|size| size.as_const().is_none()).count());
         let default = 1 << DEFAULT_POWERS.0.min(DEFAULT_POWERS.1 / ranks.max().unwrap_or(1).max(1));
         interface.dims.values().map(|name| self.shape.get(name).unwrap_or(default)).collect()
     }
@@ -112,7 +117,9 @@ impl Gatherer<'_> {
         }
         let excerpts = files.0.iter().map(|(name, lines)| {
             let used = places.iter().filter(|place| place.0 == *name).map(|place| place.1 as usize - 1);
-            let shown = excerpt::around(lines, used).into_iter().map(|at| json!([at + 1, lines[at]]));
+            // A kernel that only calls others has no operation on a line of its own.
+            let own = excerpt::definition(lines, source::last_segment(&found.kernel.path));
+            let shown = excerpt::around(lines, used.chain(own)).into_iter().map(|at| json!([at + 1, lines[at]]));
             json!({ "file": &**name, "lines": Vec::from_iter(shown) })
         });
         Ok(excerpts.collect())
@@ -147,7 +154,9 @@ impl Gatherer<'_> {
                 None => stages::portable(found, form, stage).map(|listing| vec![listing]),
             };
             match listings {
-                Ok(all) => json!({ "name": stage.name(), "listings": Vec::from_iter(all.iter().map(|one| self.number(one))) }),
+                Ok(all) => {
+                    json!({ "name": stage.name(), "listings": Vec::from_iter(all.iter().map(|one| self.number(one))) })
+                }
                 Err(error) => json!({ "name": stage.name(), "listings": [], "error": format!("{error:#}") }),
             }
         });
@@ -157,7 +166,8 @@ impl Gatherer<'_> {
     fn number(&mut self, Listing { part, code, places, from }: &Listing) -> usize {
         let spell = |(file, line): &lines::Place| format!("{file}:{line}");
         let places: Vec<_> = places.iter().map(|place| place.as_ref().map(spell)).collect();
-        let listing = json!({ "part": part, "code": code, "places": places, "from": Vec::from_iter(from.iter().map(spell)) });
+        let listing =
+            json!({ "part": part, "code": code, "places": places, "from": Vec::from_iter(from.iter().map(spell)) });
         let next = self.listings.len();
         *self.listings.entry(listing.to_string()).or_insert(next)
     }

@@ -58,8 +58,11 @@ fn a_crate_is_built_and_its_program_is_only_read() {
     assert!(changed.ends_with("0 added, 0 removed, 0 the same\n"), "{changed}");
 
     let header = b"tilekiln\x01\0\0\0";
-    let at = (0..program.len()).find(|&at| program[at..].starts_with(header) && program[at + 26..].starts_with(b"kernels::")).unwrap();
-    for (offset, byte, cause) in [(200, !program[at + 200], "its checksum does not match"), (8, 2, "format version 2")] {
+    let at = (0..program.len())
+        .find(|&at| program[at..].starts_with(header) && program[at + 26..].starts_with(b"kernels::"))
+        .unwrap();
+    for (offset, byte, cause) in [(200, !program[at + 200], "its checksum does not match"), (8, 2, "format version 2")]
+    {
         program[at + offset] = byte;
         std::fs::write(folder.join("old"), &program).unwrap();
         let message = run("list --from old").refusal();
@@ -74,7 +77,9 @@ fn a_crate_is_built_and_its_program_is_only_read() {
 fn outside_a_package_the_way_on_is_named() {
     let scratch = Scratch::new();
     let list = |folder: &Path| Outcome::of(scratch.command("list").current_dir(folder)).refusal();
-    assert!(list(Path::new("/")).contains("is not in a crate: go to one, or name a bundle or an executable with `--from`"));
+    assert!(
+        list(Path::new("/")).contains("is not in a crate: go to one, or name a bundle or an executable with `--from`")
+    );
     let message = list(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."));
     assert!(message.contains("name one with `--package`") && message.contains("quickstart"), "{message}");
 }

@@ -40,7 +40,11 @@ fn damage_is_named_alone_and_within_a_program() {
     }
     check(&scratch, &sound[..5], "the bundle is truncated");
     check(&scratch, &sound[..10], "the bundle is truncated");
-    check(&scratch, b"\x7fELF tilekiln\x02\0\0\0 and a header of another kind", "at byte 5, the bundle has format version 2");
+    check(
+        &scratch,
+        b"\x7fELF tilekiln\x02\0\0\0 and a header of another kind",
+        "at byte 5, the bundle has format version 2",
+    );
     check(&scratch, names, "holds no tilekiln bundle");
     check(&scratch, b"", "holds no tilekiln bundle");
     check(&scratch, &Bundle::default().to_bytes(), "has no kernels");
@@ -50,7 +54,12 @@ fn damage_is_named_alone_and_within_a_program() {
 fn what_is_no_file_or_too_large_is_not_read() {
     let scratch = Scratch::new();
     std::fs::File::create(scratch.folder.join("huge")).unwrap().set_len(1 << 40).unwrap();
-    let cases = [("huge", "over the limit of 4 GiB"), ("/dev/zero", "not a regular file"), (".", "is a folder"), ("gone", "No such file")];
+    let cases = [
+        ("huge", "over the limit of 4 GiB"),
+        ("/dev/zero", "not a regular file"),
+        (".", "is a folder"),
+        ("gone", "No such file"),
+    ];
     for (path, cause) in cases {
         let message = Outcome::of(&mut scratch.command(&format!("list --from {path}"))).refusal();
         assert!(message.contains(cause), "{message}");
@@ -139,7 +148,8 @@ fn seeded_mutations_are_refused_or_read() {
         for _ in 0..random.usize(1..3) {
             // Text is most of the bytes, so this leans towards the rest.
             let places = [(); 4].map(|()| random.usize(HEADER..bytes.len()));
-            let at = places.into_iter().find(|&at| bytes[at] < b'\n' || bytes[at].is_ascii_digit()).unwrap_or(places[0]);
+            let at =
+                places.into_iter().find(|&at| bytes[at] < b'\n' || bytes[at].is_ascii_digit()).unwrap_or(places[0]);
             match random.u8(..8) {
                 0 => bytes[at] = random.u8(..),
                 1 => bytes[at] = bytes[random.usize(..bytes.len())],
@@ -156,7 +166,10 @@ fn seeded_mutations_are_refused_or_read() {
         scratch.write("kernels.bundle", bytes);
         let line = random.choice(COMMANDS).unwrap().replace("NAME", name).replace("SHAPE", shape);
         let Outcome { status, stderr, .. } = scratch.run(&line);
-        assert!(matches!(status, Some(0 | 1)) && !stderr.contains("panicked"), "seed {seed}, `{line}`: {status:?} {stderr}");
+        assert!(
+            matches!(status, Some(0 | 1)) && !stderr.contains("panicked"),
+            "seed {seed}, `{line}`: {status:?} {stderr}"
+        );
         *if status == Some(0) { &mut read } else { &mut refused } += 1;
     }
     assert!([undecoded, refused, read].iter().all(|&count| count > seeds / 20), "{undecoded}, {refused}, {read}");

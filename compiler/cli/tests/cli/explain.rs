@@ -15,7 +15,10 @@ fn a_named_machine_selects_as_the_runtime_does() {
     assert_eq!(chosen("turn --shape N=9 --arch x86-64-v2 --variant slowly"), "x86-64-v2/turn_slowly/main");
     let text = scratch.run("explain matmul --shape M=9,K=5,N=5 --arch x86-64-v3").success();
     let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert!(words.contains("x86-64-v3/thin needs M to be at most 8, not 9 x86-64-v2/main is for a lower rung"), "{text}");
+    assert!(
+        words.contains("x86-64-v3/thin needs M to be at most 8, not 9 x86-64-v2/main is for a lower rung"),
+        "{text}"
+    );
 }
 
 #[test]
@@ -24,13 +27,19 @@ fn costs_follow_the_fused_grids() {
     let account = scratch.json("explain classify --shape M=100,K=64,N=32 --arch sm_80");
     let (m, k, n) = (100.0, 64.0, 32.0);
     let [product, rows] = [0, 1].map(|grid| &account["grids"][grid]);
-    assert_eq!((&product["flops"], &product["bytes"]), (&json!(m * n * (2.0 * k + 1.0)), &json!(4.0 * (m * k + k * n + n + m * n))));
+    assert_eq!(
+        (&product["flops"], &product["bytes"]),
+        (&json!(m * n * (2.0 * k + 1.0)), &json!(4.0 * (m * k + k * n + n + m * n)))
+    );
     assert_eq!((&rows["flops"], &rows["bytes"]), (&json!(m * (5.0 * n + 1.0)), &json!(8.0 * m * n)));
     assert_eq!((&account["launches"], &account["temp_bytes"]), (&json!(2), &json!(4 * 100 * 32)));
     assert_eq!(product["writes"], json!(["scores"]));
     assert!(product["shared_bytes"].as_u64() > Some(0) && product["barriers"].as_u64() > Some(0), "{product}");
     let fusion = account["fusion"].to_string();
-    assert!(fusion.contains("an epilogue of the grid of `product`") && fusion.contains("kept the grid of `scores`"), "{fusion}");
+    assert!(
+        fusion.contains("an epilogue of the grid of `product`") && fusion.contains("kept the grid of `scores`"),
+        "{fusion}"
+    );
     if tilekiln_lanes::wanted() {
         assert!((16..=255).contains(&product["registers"].as_u64().unwrap()), "{product}");
     }

@@ -34,7 +34,8 @@ fn the_c_library_serves_c_and_python() {
     };
     scratch.write("caller.c", include_str!("callers/caller.c"));
     run("cc -std=c99 -pedantic -Wall -Wextra -Werror -Iexport caller.c export/libtk.a -lpthread -lm -o caller");
-    let devices: serde_json::Value = serde_json::from_str(&Outcome::of(&mut scratch.command("devices --json")).stdout).unwrap();
+    let devices: serde_json::Value =
+        serde_json::from_str(&Outcome::of(&mut scratch.command("devices --json")).stdout).unwrap();
     let chain = devices.as_array().unwrap().last().unwrap()["chain"].as_array().unwrap().clone();
     let chain: Vec<_> = chain.iter().map(|rung| rung.as_str().unwrap()).collect();
     assert_eq!(run(scratch.folder.join("caller").to_str().unwrap()), format!("{}/main\n", chain[0]));

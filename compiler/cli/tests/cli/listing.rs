@@ -13,7 +13,9 @@ fn list_has_a_row_for_each_artifact() {
     let stored = kernel.instances.iter().flat_map(|one| one.artifacts.iter().map(move |artifact| (one, artifact)));
     assert_eq!(rows.as_array().unwrap().len(), stored.clone().count());
     for (instance, artifact) in stored {
-        let is_it = |row: &&serde_json::Value| row["instance"] == instance.label() && row["artifact"] == instance.name_of(artifact);
+        let is_it = |row: &&serde_json::Value| {
+            row["instance"] == instance.label() && row["artifact"] == instance.name_of(artifact)
+        };
         let row = rows.as_array().unwrap().iter().find(is_it).unwrap();
         assert_eq!(row["revision"], format!("{:016x}", artifact.origin.revision));
         assert_eq!(row["guards"] == json!([]), artifact.guards.is_empty());
@@ -42,9 +44,11 @@ fn list_says_what_was_not_built_and_what_cannot_run_here() {
 #[test]
 fn devices_gives_chains_and_reasons() {
     let scratch = Scratch::new();
-    let devices = |command: &mut _| serde_json::from_str::<Vec<serde_json::Value>>(&Outcome::of(command).success()).unwrap();
+    let devices =
+        |command: &mut _| serde_json::from_str::<Vec<serde_json::Value>>(&Outcome::of(command).success()).unwrap();
     let mut bare = scratch.command("devices --json");
-    let bare = devices(bare.env_remove("LD_LIBRARY_PATH").env("CUDA_VISIBLE_DEVICES", "").env("TILEKILN_DEVICE", "cpu"));
+    let bare =
+        devices(bare.env_remove("LD_LIBRARY_PATH").env("CUDA_VISIBLE_DEVICES", "").env("TILEKILN_DEVICE", "cpu"));
     let (cuda, cpu) = (&bare[0], bare.last().unwrap());
     assert!(cuda["name"] == "cuda" && cuda["unavailable"].is_string() && cuda["chain"] == json!([]), "{cuda}");
     let base = tilekiln_cpu::rungs(env!("TILEKILN_HOST")).last().unwrap().name();

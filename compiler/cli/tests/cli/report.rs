@@ -54,7 +54,9 @@ fn the_roof_is_measured_unless_it_is_given() {
     let scratch = Scratch::with(&["scale"]);
     let data = scratch.json("report --arch core --instance T=f32");
     assert!(data["roof"]["device"].as_str().unwrap().starts_with("cpu"), "{}", data["roof"]);
-    assert!(data["roof"]["gb_per_second"].as_f64() > Some(0.0) && data["roof"]["gflop_per_second"].as_f64() > Some(0.0));
+    assert!(
+        data["roof"]["gb_per_second"].as_f64() > Some(0.0) && data["roof"]["gflop_per_second"].as_f64() > Some(0.0)
+    );
     assert_eq!(data["instances"][0]["cost"], json!({ "flops": 1024.0, "bytes": 8192.0, "approximate": false }));
 
     write_measurements(&scratch);

@@ -34,7 +34,8 @@ fn the_ir_stands_under_its_source_lines() {
             store seen[b] = %2
           }
         }
-    "#]].assert_eq(&text);
+    "#]]
+    .assert_eq(&text);
 }
 
 /// `success` refuses the warning of another revision, so each rung must give the bundle's code again.
@@ -65,7 +66,8 @@ fn each_stage_is_in_its_language() {
         ("softmax --emit wgsl", "@compute"),
     ];
     if cfg!(target_arch = "x86_64") {
-        signs.extend([("scale --emit rust --arch x86-64-v4", "_mm512_"), ("scale --emit asm --arch x86-64-v3", "%ymm")]);
+        signs
+            .extend([("scale --emit rust --arch x86-64-v4", "_mm512_"), ("scale --emit asm --arch x86-64-v3", "%ymm")]);
     }
     signs.extend(tilekiln_lanes::wanted().then_some(("softmax --emit sass --arch sm_80", "MUFU.EX2")));
     scratch.write_bundles("kernels.bundle", &["softmax", "turn", "scale"].map(bundle));

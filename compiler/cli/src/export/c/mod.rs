@@ -46,7 +46,9 @@ type Objects = BTreeMap<String, Vec<u8>>;
 pub fn export(name: &str, instances: &[Found<'_>], wanted: &[Arch]) -> Result<Files> {
     ensure!(cfg!(unix), "the C library needs POSIX threads, which this system lacks");
     let all = tilekiln_cpu::rungs(HOST);
-    wanted.iter().try_for_each(|arch| all.contains(arch).then_some(()).ok_or_else(|| anyhow!("{arch} is not a CPU rung of {HOST}")))?;
+    wanted.iter().try_for_each(|arch| {
+        all.contains(arch).then_some(()).ok_or_else(|| anyhow!("{arch} is not a CPU rung of {HOST}"))
+    })?;
     let is_wanted = |arch: &Arch| wanted.is_empty() || wanted.contains(arch) || all.last() == Some(arch);
     let rungs: Vec<Arch> = all.iter().copied().filter(is_wanted).collect();
 
@@ -57,7 +59,8 @@ pub fn export(name: &str, instances: &[Found<'_>], wanted: &[Arch]) -> Result<Fi
         progress.bar(number, kernels.len(), &kernel[0].kernel.path);
         let built = kernel.iter().map(|&found| build(found, &rungs, &mut objects)).collect::<Result<Vec<_>>>()?;
         let (prototype, body) = wrapper(&format!("{name}_{function}"), &format!("KERNEL{number}"), &built)?;
-        let signatures: Vec<_> = kernel.iter().map(|found| comment(&format!("{found}({})", found.parameters()))).collect();
+        let signatures: Vec<_> =
+            kernel.iter().map(|found| comment(&format!("{found}({})", found.parameters()))).collect();
         declarations += &format!("\n/* {} */\n{prototype};\n", signatures.join("\n   "));
         definitions += &format!("{}{prototype} {{\n{body}}}\n", tables::kernel(&format!("KERNEL{number}"), &built)?);
     }
@@ -121,7 +124,11 @@ fn wrapper(function: &str, table: &str, built: &[Built<'_>]) -> Result<(String, 
         let kinds = |all: &[(&Param, &str, DType)]| Vec::from_iter(all.iter().map(|one| std::mem::discriminant(one.0)));
         kinds(other) == kinds(&params[0])
     };
-    ensure!(params.iter().all(is_alike), "the instances of `{}` differ in their parameters", built[0].found.kernel.path);
+    ensure!(
+        params.iter().all(is_alike),
+        "the instances of `{}` differ in their parameters",
+        built[0].found.kernel.path
+    );
     // The underscore keeps a name clear of C's keywords and macros.
     let names: Vec<_> = params[0].iter().map(|(_, name, _)| identifier(name)).collect();
     let names = contract::unique(names.iter().map(String::as_str), '_').into_iter().map(|name| name + "_");

@@ -49,5 +49,9 @@ pub fn size(own: &Size) -> String {
 /// The two initialisers of a `LIST`.
 pub fn list(kind: &str, items: impl IntoIterator<Item = String>) -> String {
     let items = Vec::from_iter(items);
-    if items.is_empty() { "0, NULL".into() } else { format!("{}, (const {kind}[]){{\n{}}}", items.len(), items.join(",\n")) }
+    if items.is_empty() {
+        "0, NULL".into()
+    } else {
+        format!("{}, (const {kind}[]){{\n{}}}", items.len(), items.join(",\n"))
+    }
 }

@@ -41,13 +41,19 @@ fn instance(built: &Built<'_>) -> Result<String> {
     let interface = &built.found.instance.interface;
     let params = params(interface).into_iter().map(|(param, name, own)| {
         let (role, shape) = match *param {
-            Param::Tensor(id) if interface.tensors[id].access == Access::Read => ("READ", &*interface.tensors[id].shape),
+            Param::Tensor(id) if interface.tensors[id].access == Access::Read => {
+                ("READ", &*interface.tensors[id].shape)
+            }
             Param::Tensor(id) => ("WRITE", &*interface.tensors[id].shape),
             Param::Scalar(_) => ("SCALAR", &[][..]),
             Param::Flag(_, value) => (if value { "FLAG_TRUE" } else { "FLAG_FALSE" }, &[][..]),
         };
         let extents: Vec<_> = shape.iter().map(|extent| interface.spell(extent)).collect();
-        let wanted = if let Param::Flag(_, value) = param { value.to_string() } else { format!("{own}[{}]", extents.join(", ")) };
+        let wanted = if let Param::Flag(_, value) = param {
+            value.to_string()
+        } else {
+            format!("{own}[{}]", extents.join(", "))
+        };
         format!("{{{}, {}, {role}, {}, {}}}", string(&format!("`{name}`")), string(&wanted), dtype(own), sizes(shape))
     });
     let artifacts = built.artifacts.iter().map(|(one, needs)| artifact(built, one, needs));
@@ -75,7 +81,9 @@ fn artifact(built: &Built<'_>, artifact: &Artifact, needs: &[Check]) -> Result<S
     let mut guards: Vec<_> = needs.iter().map(|one| check(interface, one)).collect();
     for guard in &artifact.guards {
         match guard {
-            Guard::AtMost(own, most) => guards.push(format!("{{AT_MOST, {}, {}, NULL}}", size(own), size(&(*most).into()))),
+            Guard::AtMost(own, most) => {
+                guards.push(format!("{{AT_MOST, {}, {}, NULL}}", size(own), size(&(*most).into())))
+            }
             Guard::Feature(_) => {}
             _ => bail!("the C library cannot test the guard {guard:?}"),
         }
@@ -85,7 +93,8 @@ fn artifact(built: &Built<'_>, artifact: &Artifact, needs: &[Check]) -> Result<S
         format!("{{{}u, {}}}", row.nanoseconds, list("Class", classes))
     });
     let temps = contract::temps(interface, artifact);
-    let temp = |temp: &Temp| format!("{{{}, {}, {}, {}}}", dtype(temp.dtype), temp.zeroed, temp.region, sizes(&temp.shape));
+    let temp =
+        |temp: &Temp| format!("{{{}, {}, {}, {}}}", dtype(temp.dtype), temp.zeroed, temp.region, sizes(&temp.shape));
     let is_named = instance.body_of(artifact).is_some_and(|body| body.variant.is_some());
     let fields = [
         string(&instance.name_of(artifact)),
@@ -102,7 +111,8 @@ fn artifact(built: &Built<'_>, artifact: &Artifact, needs: &[Check]) -> Result<S
 }
 
 fn grid(interface: &Interface, temps: &[Temp], grid: &CpuGrid) -> Result<String> {
-    let slots: Vec<Param> = contract::given(interface).cloned().chain(temps.iter().map(|temp| Param::Tensor(temp.id))).collect();
+    let slots: Vec<Param> =
+        contract::given(interface).cloned().chain(temps.iter().map(|temp| Param::Tensor(temp.id))).collect();
     let slot = |param| slots.iter().position(|known| *known == param).context("a grid takes what the kernel lacks");
     let words = grid.words.iter().map(|word| {
         let (kind, slot, axis) = match *word {
@@ -116,7 +126,8 @@ fn grid(interface: &Interface, temps: &[Temp], grid: &CpuGrid) -> Result<String>
         };
         Ok(format!("{{.kind = {kind}, .slot = {slot}, .axis = {axis}}}"))
     });
-    let cuts = grid.cuts.iter().map(|cut| format!("{{{}, {}, {}}}", size(&cut.length), cut.capacity.max(1), cut.step.max(1)));
+    let cuts =
+        grid.cuts.iter().map(|cut| format!("{{{}, {}, {}}}", size(&cut.length), cut.capacity.max(1), cut.step.max(1)));
     let work = grid.work.iter().map(|(cycles, factors)| format!("{{{:e}, {}}}", cycles.min(f32::MAX), sizes(factors)));
     let (words, cuts, work) = (list("Word", words.collect::<Result<Vec<_>>>()?), list("Cut", cuts), list("Term", work));
     Ok(format!("{{{}, {}, {words}, {cuts}, {work}}}", grid.symbol, grid.scratch))

@@ -30,7 +30,29 @@ fn each_kind_of_change_is_named() {
     scratch.write_bundles("old", &[old, trimmed("softmax"), trimmed("matmul")]);
     scratch.write_bundles("new", &[new, trimmed("matmul")]);
     let diff = |line| Outcome::of(&mut scratch.command(line)).success();
-    expect![[""]].assert_eq(&diff("diff old new --code"));
+    expect![[r#"
+        kernels::scale<T = f32>
+          cpu:x86-64-v2/main removed
+          cpu:x86-64-v2/other added
+          wgpu:core/any changed
+            revision: 0000000000000000 -> 0000000000000002
+            guards: none -> N % 4 == 0
+            tiles: n:8 -> n:16
+            threads: 8 -> 16
+            bytes: 24 -> 31
+            lines: +3 -2
+            @@ -1,3 +1,4 @@
+            -// Tile: n = 8
+            +// Tile: n = 16
+             same
+            -old
+            +new
+            +newer
+
+        kernels::softmax: removed, with 2 artifacts
+
+        artifacts: 1 changed, 1 added, 3 removed, 2 the same
+    "#]].assert_eq(&diff("diff old new --code"));
     let data: serde_json::Value = serde_json::from_str(&diff("diff new new --json")).unwrap();
     assert_eq!(data, serde_json::json!({ "changes": [], "unchanged": 4 }));
 }

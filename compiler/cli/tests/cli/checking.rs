@@ -17,7 +17,7 @@ pub fn edit(scratch: &Scratch, path: &str, edit: impl FnOnce(&mut Instance)) {
 pub fn tamper(artifact: &mut Artifact, from: &str, to: &str) {
     let (Code::Wgsl(grids) | Code::Ptx { grids, .. }) = &mut artifact.code else { panic!("it is for a CPU") };
     assert!(grids[0].source.contains(from), "{}", grids[0].source);
-    grids[0].source = grids[0].source.replace(from, to);
+    grids[0].source = grids[0].source.replace(from, to).into();
 }
 
 /// The status of the command, and its rows.

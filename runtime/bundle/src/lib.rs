@@ -12,8 +12,8 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 //!
-//! The items and fields that this documentation hides serve tilekiln's own crates, and may change in any release. So may
-//! the types' serde forms: store a bundle by [`Bundle::to_bytes`], which later releases read.
+//! The items and fields that this documentation hides serve tilekiln's own crates, and may change in any release. So
+//! may the types' serde forms: store a bundle by [`Bundle::to_bytes`], which later releases read.
 
 mod arch;
 mod artifact;

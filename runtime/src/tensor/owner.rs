@@ -32,8 +32,8 @@ impl<T: Element> Tensor<T> {
     ///
     /// # Errors
     ///
-    /// [`Invalid`](crate::ErrorKind::Invalid) unless the elements lie within the bytes, at an address that is a multiple
-    /// of their size, and those of [`Tensor::zeros`].
+    /// [`Invalid`](crate::ErrorKind::Invalid) unless the elements lie within the bytes, at an address that is a
+    /// multiple of their size, and those of [`Tensor::zeros`].
     ///
     /// # Examples
     ///

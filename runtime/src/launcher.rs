@@ -45,11 +45,16 @@ macro_rules! __site {
         };
         // A constant that no generic function owns is evaluated by `cargo check` too.
         const _: &str = PATH;
+        #[cfg(not(target_family = "wasm"))]
         #[link(name = $library, kind = "static")]
         unsafe extern "C" {
             #[link_name = $symbol]
             static EMBEDDED: $crate::__private::Embedded;
         }
+        #[cfg(target_family = "wasm")]
+        static EMBEDDED: $crate::__private::Included = $crate::__private::Included::new(::core::include_bytes!(
+            ::core::env!(::core::concat!($symbol, "_bundle"), "build.rs has not compiled this kernel")
+        ));
         static LAUNCHER: $crate::__private::Launcher = $crate::__private::Launcher::new();
         // SAFETY: build.rs defined the symbol, as a constant record for this path, and the launcher is this kernel's.
         unsafe { $crate::__private::Site::new(&LAUNCHER, &EMBEDDED, PATH) }

@@ -11,12 +11,15 @@
 //! # Ok::<(), tilekiln::Error>(())
 //! ```
 
+mod browser;
 mod counters;
 mod cpu;
-#[cfg(feature = "cuda")]
+#[cfg(all(feature = "cuda", not(target_family = "wasm")))]
 mod cuda;
 mod device;
 mod error;
+#[cfg(target_family = "wasm")]
+mod included;
 mod launch;
 mod launcher;
 mod plan;
@@ -44,6 +47,8 @@ pub mod __private {
     pub use crate::__site as site;
     pub use crate::counters::Counters;
 
+    #[cfg(target_family = "wasm")]
+    pub use crate::included::Included;
     pub use crate::launch::{Arg, Launcher, printed_by};
     pub use crate::launcher::{Host, Site};
 }

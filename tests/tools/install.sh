@@ -20,7 +20,7 @@ lack() {
         python3 -c 'import ensurepip, sys, venv; sys.exit(sys.version_info < (3, 11))' &>/dev/null ||
             echo "python3, 3.11 or newer, with its venv module (Debian: python3-venv)"
         ;;
-    micromamba) type -P micromamba >/dev/null || echo "micromamba, which installs lavapipe, Open MPI and valgrind from conda-forge" ;;
+    micromamba) type -P micromamba >/dev/null || echo "micromamba, which installs lavapipe, Open MPI, valgrind and a Rust for wasm32 from conda-forge" ;;
     cargo) type -P cargo >/dev/null || echo "cargo, of Rust 1.95 or newer" ;;
     rustfmt) cargo fmt --version &>/dev/null || echo "rustfmt (rustup component add rustfmt)" ;;
     clippy) cargo clippy --version &>/dev/null || echo "clippy (rustup component add clippy)" ;;
@@ -60,6 +60,7 @@ is_installed() {
     [[ $1 != mpi ]] || witness=programs/mpirun
     [[ $1 != valgrind ]] || witness=bin/valgrind
     [[ $1 != chromium ]] || witness=programs/chromium
+    [[ $1 != wasm ]] || witness=bin/clippy-driver
     [[ $1 != tint ]] || witness=node_modules/webgpu/package.json
     if [[ $1 == aarch64 ]]; then
         if has_aarch64_programs; then return 0; fi
@@ -154,7 +155,7 @@ make_kit() {
         mkdir "$folder/programs"
         ln -s ../bin/mpicc ../bin/mpirun "$folder/programs"
         ;;
-    valgrind) make_conda_kit valgrind ;;
+    valgrind | wasm) make_conda_kit "$1" ;;
     vulkan)
         make_conda_kit vulkan
         # Only the loader goes on the library path: the kit's own libstdc++ and zlib must not reach other programs.
@@ -188,7 +189,7 @@ install() {
         case $kit in
         aarch64 | chromium) needs+=(apt-get) ;;
         tint) needs+=(node npm) ;;
-        mpi | valgrind | vulkan) needs+=(micromamba) ;;
+        mpi | valgrind | vulkan | wasm) needs+=(micromamba) ;;
         peers) needs+=(python3 c++) ;;
         *) needs+=(python3) ;;
         esac

@@ -32,6 +32,9 @@ pub use tilekiln_lang::kernel;
 
 const TARGETS_VARIABLE: &str = "TILEKILN_TARGETS";
 
+/// The target that runs WGSL alone.
+const BROWSER: &str = "wasm32-unknown-unknown";
+
 /// The GPU rungs that this build of the compiler has.
 const GPU_RUNGS: &[Arch] = &[
     #[cfg(feature = "wgpu")]
@@ -67,8 +70,8 @@ impl Builder {
 
     /// Compiles only for these devices or rungs, spelled as in `TILEKILN_DEVICE`: `cpu`, `wgpu`, `cuda:sm_80`.
     ///
-    /// The base CPU rung is always compiled, because other devices fall back to it. A CPU rung of another
-    /// architecture than the target's is ignored. `TILEKILN_TARGETS`, with commas between such names, overrides this.
+    /// The base CPU rung is always compiled, because other devices fall back to it. A rung that the target cannot run
+    /// is ignored, which on wasm32 is all but wgpu's. `TILEKILN_TARGETS`, with commas between names, overrides this.
     pub fn targets(mut self, targets: impl IntoIterator<Item = impl AsRef<str>>) -> Builder {
         self.targets = Some(targets.into_iter().map(|target| target.as_ref().to_owned()).collect());
         self
@@ -103,12 +106,13 @@ impl Builder {
     fn rungs(&self, triple: &str) -> Result<Vec<Arch>, failure::Failure> {
         let cpu = tilekiln_cpu::rungs(triple);
         let mut rungs = [cpu, GPU_RUNGS].concat();
+        rungs.retain(|arch| triple != BROWSER || arch.device() == DeviceKind::Wgpu);
         let Some(targets) = &self.targets else { return Ok(rungs) };
         for target in targets {
             let Some(arch) = Arch::ALL.iter().find(|&&arch| bodies::is_for(target, arch)) else {
                 return Err(failure::Failure::plain(format!("`{target}` is not a target"), bodies::target_help()));
             };
-            if arch.device() != DeviceKind::Cpu && !rungs.contains(arch) {
+            if arch.device() != DeviceKind::Cpu && !GPU_RUNGS.contains(arch) {
                 let help = format!("enable the `{}` feature of tilekiln-build", arch.device());
                 return Err(failure::Failure::plain(format!("this compiler was built without `{target}`"), help));
             }

@@ -14,15 +14,24 @@ use crate::failure::Failure;
 use crate::forms::{self, Form};
 use crate::packer::{Objects, Packer};
 use crate::tuning::Table;
-use crate::{cache, jobs};
+use crate::{BROWSER, cache, jobs};
 
 /// Compiles the kernels that build.rs includes. Each gets an archive, so that a linker takes only those in use.
+///
+/// For a browser there is no CPU code to link, so each gets a file with its bundle alone, which its launcher includes.
 pub fn compile(environment: &Environment, rungs: &[Arch], table: &Table) -> Result<(), Failure> {
     // Cargo runs the script again whenever its sources change, and those are all that the kernels depend on.
     if Path::new("build.rs").is_file() {
         println!("cargo::rerun-if-changed=build.rs");
     }
-    let platform = Platform::of(&environment.toolchain.triple)?;
+    let triple = &environment.toolchain.triple;
+    let platform = (triple != BROWSER).then(|| Platform::of(triple)).transpose()?;
+    let platform = platform.as_ref();
+    if rungs.is_empty() {
+        println!(
+            "cargo::warning=no kernel has code for {triple}: that needs tilekiln-build's feature and target `wgpu`"
+        );
+    }
     let kernels = distinct(capture::capture_all()?)?;
     let (libraries, work) = (environment.folder.join("lib"), &environment.toolchain.folder);
     for folder in [&libraries, work] {
@@ -42,27 +51,35 @@ pub fn compile(environment: &Environment, rungs: &[Arch], table: &Table) -> Resu
     let mut outcomes = jobs::run(&units, environment)?.into_iter();
     fs::remove_dir_all(work).map_err(|error| Failure::io("remove", work, &error))?;
 
-    let mut archives = BTreeMap::<String, Objects>::new();
-    let base = tilekiln_cpu::rungs(&environment.toolchain.triple).last().copied();
+    let (mut archives, mut files) = (BTreeMap::<String, Objects>::new(), BTreeMap::new());
+    let base = tilekiln_cpu::rungs(triple).last().copied();
     Failure::gather(kernels.iter().zip(&forms).map(|(kernel, forms)| {
-        let mut packer = Packer { kernel, platform: &platform, table, base, objects: Vec::new(), symbols: Vec::new() };
+        let mut packer = Packer { kernel, platform, table, base, objects: Vec::new(), symbols: Vec::new() };
         let instances = kernel.instances.iter().zip(forms).map(|(instance, forms)| {
             let jobs = forms.iter().map(|form| form.unit.rungs.len()).sum();
             packer.instance(instance, forms, outcomes.by_ref().take(jobs).collect())
         });
         let instances = Failure::gather(instances)?;
         let kernels = vec![tilekiln_bundle::Kernel { path: kernel.path.clone(), instances }];
-        let symbol = kernel.definition.symbol;
+        let (symbol, bundle) = (kernel.definition.symbol, Bundle { kernels, symbols: packer.symbols });
+        let Some(platform) = platform else {
+            println!("cargo::rustc-env={symbol}_bundle={}", libraries.join(symbol).display());
+            files.insert(symbol.to_owned(), bundle.to_bytes());
+            return Ok(());
+        };
         let archive = archives.entry(platform.file_name(kernel.definition.library)).or_default();
-        archive.push((symbol.to_owned(), platform.record(symbol, &Bundle { kernels, symbols: packer.symbols })));
+        archive.push((symbol.to_owned(), platform.record(symbol, &bundle)));
         archive.extend(packer.objects);
         Ok(())
     }))?;
 
-    for (name, objects) in &archives {
-        cache::write(&libraries.join(name), &platform.archive(objects))?;
+    if let Some(platform) = platform {
+        files.extend(archives.into_iter().map(|(name, objects)| (name, platform.archive(&objects))));
     }
-    cache::prune(&libraries, archives.into_keys())?;
+    for (name, bytes) in &files {
+        cache::write(&libraries.join(name), bytes)?;
+    }
+    cache::prune(&libraries, files.into_keys())?;
     println!("cargo::rustc-link-search=native={}", libraries.display());
     for kernel in &kernels {
         println!("cargo::rustc-env={}={}", kernel.definition.symbol, kernel.path);

@@ -17,7 +17,8 @@ pub type Objects = Vec<(String, Vec<u8>)>;
 
 pub struct Packer<'a> {
     pub kernel: &'a Captured,
-    pub platform: &'a Platform,
+    /// `None` for a browser, which has no objects and no CPU rung.
+    pub platform: Option<&'a Platform>,
     pub table: &'a Table,
     /// The CPU rung that must take every kernel.
     pub base: Option<Arch>,
@@ -84,7 +85,8 @@ impl Packer<'_> {
                 return Err(Failure::new(Diagnostic { location, message, help }, note));
             }
             let at = place.map(|_| places.restore(&format!("{}: ", refusal.location))).unwrap_or_default();
-            if unexpected {
+            // A browser has nothing to fall back to from its last rung.
+            if unexpected || (self.platform.is_none() && arch == Arch::WgslCore) {
                 warnings.push(format!("{} has no code for {target}: {at}{cause}", form.title));
             }
             let absent = form.body.map_or(&mut instance.absent, |body| &mut instance.bodies[body].absent);
@@ -101,8 +103,8 @@ impl Packer<'_> {
 
     fn add(&mut self, instance: &mut Instance, form: &Form<'_>, arch: Arch, entry: Entry) -> Result<(), Diagnostic> {
         let (artifacts, object) = entry;
-        if arch.device() == DeviceKind::Cpu {
-            self.platform.check_imports(&object).map_err(|cause| Diagnostic::new(&Default::default(), cause))?;
+        if let (DeviceKind::Cpu, Some(platform)) = (arch.device(), self.platform) {
+            platform.check_imports(&object).map_err(|cause| Diagnostic::new(&Default::default(), cause))?;
         }
         let rows = form.rows.iter().filter(|row| row.text.arch == arch);
         let names =

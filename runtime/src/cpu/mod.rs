@@ -16,6 +16,7 @@ use script::Script;
 use tilekiln_bundle::{Arch, Hardware, Machine};
 use tilekiln_ir::{Access, DType};
 
+use crate::browser::{self, IN_BROWSER};
 use crate::device::{Backend, Replay, Storage, configured};
 use crate::error::error;
 use crate::launch::{Call, Selected, Temps, reusing, select_all};
@@ -39,6 +40,9 @@ struct Frame {
 impl Cpu {
     /// A device with those of `rungs` that the processor offers.
     pub fn open(rungs: &[Arch]) -> Result<Cpu> {
+        if IN_BROWSER {
+            return Err(browser::no_device("cpu"));
+        }
         if let &[arch] = rungs
             && let Some(feature) = features::missing(arch)
         {

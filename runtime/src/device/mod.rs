@@ -46,7 +46,7 @@ impl Device {
 
     /// [`Device::best`], for a thread that must not wait for a WebGPU device, as a browser's must not.
     ///
-    /// It works under any executor, and gives the same device.
+    /// It works under any executor, and gives the same device. In a browser that is WebGPU, even on a software adapter.
     pub async fn best_async() -> Result<Device> {
         open::best_async().await
     }
@@ -117,7 +117,7 @@ impl Device {
 
     /// The number of NVIDIA GPUs, whether they open or not. This may change in any release.
     #[doc(hidden)]
-    #[cfg(feature = "cuda")]
+    #[cfg(all(feature = "cuda", not(target_family = "wasm")))]
     pub fn cuda_count() -> u32 {
         crate::cuda::count()
     }

@@ -7,6 +7,7 @@ use tilekiln_bundle::{Arch, DeviceKind};
 
 use super::{Backend, Device, Shared};
 use crate::Result;
+use crate::browser::{self, IN_BROWSER};
 use crate::cpu::Cpu;
 use crate::error::{alternatives, error};
 
@@ -18,6 +19,7 @@ static OPEN: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
 pub(super) fn best() -> Result<Device> {
     match named() {
         Some(name) => by_name(&name).map_err(|error| error.within(VARIABLE)),
+        None if IN_BROWSER => by_name("wgpu"),
         None => or_cpu(first_cuda().or_else(|| by_name("wgpu").ok())),
     }
 }
@@ -27,6 +29,7 @@ pub(super) async fn best_async() -> Result<Device> {
         return by_name_async(&name).await.map_err(|error| error.within(VARIABLE));
     }
     match first_cuda() {
+        None if IN_BROWSER => by_name_async("wgpu").await,
         None => or_cpu(by_name_async("wgpu").await.ok()),
         cuda => or_cpu(cuda),
     }
@@ -38,7 +41,7 @@ fn named() -> Option<String> {
 
 fn first_cuda() -> Option<Device> {
     cfg_select! {
-        feature = "cuda" => (0..crate::cuda::count()).find_map(|ordinal| by_name(&format!("cuda:{ordinal}")).ok()),
+        all(feature = "cuda", not(target_family = "wasm")) => (0..crate::cuda::count()).find_map(|ordinal| by_name(&format!("cuda:{ordinal}")).ok()),
         _ => None,
     }
 }
@@ -62,10 +65,11 @@ pub(super) fn by_name(name: &str) -> Result<Device> {
         ("cpu", None) => Device::cpu(),
         ("cpu", rung) => shared(name, || Cpu::open(&rungs(DeviceKind::Cpu, rung)?)),
         #[cfg(feature = "wgpu")]
-        ("wgpu", rung) => {
-            shared(name, || pollster::block_on(crate::webgpu::WebGpu::open(rungs(DeviceKind::Wgpu, rung)?)))
-        }
-        #[cfg(feature = "cuda")]
+        ("wgpu", rung) => shared(name, || {
+            browser::check_waiting("opening a device this way", "use `Device::best_async()`")?;
+            pollster::block_on(crate::webgpu::WebGpu::open(rungs(DeviceKind::Wgpu, rung)?))
+        }),
+        #[cfg(all(feature = "cuda", not(target_family = "wasm")))]
         ("cuda", rest) => {
             let numbered = rest.map(split).and_then(|(ordinal, rung)| Some((ordinal.parse().ok()?, rung)));
             let (ordinal, rung) = numbered.unwrap_or((0, rest));
@@ -75,6 +79,7 @@ pub(super) fn by_name(name: &str) -> Result<Device> {
         }
         #[cfg(feature = "reference")]
         ("reference", cut) => shared(name, || crate::reference::Reference::open(cut)),
+        (kind, _) if IN_BROWSER && kind == "cuda" => Err(browser::no_device(kind)),
         (kind, _) if ["wgpu", "cuda", "reference"].contains(&kind) => {
             Err(error!(Unavailable, "this build has no {kind} device: turn on tilekiln's `{kind}` feature"))
         }

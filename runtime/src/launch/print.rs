@@ -51,34 +51,64 @@ impl Printer {
 
     /// Waits for the kernel, prints what it wrote, and empties the log.
     pub fn drain(&mut self) -> Result<()> {
+        #[cfg(all(target_family = "wasm", feature = "wgpu"))]
+        if !self.tensor.device().backend().is_host() {
+            return self.drain_later();
+        }
         let mut text = String::new();
         for (row, count) in self.tensor.view().slice(1, ..1)?.to_vec()?.into_iter().enumerate() {
             let kept = (count as usize).min(Log::SHAPE[1] - 1);
-            let mut words = self.tensor.view().slice(0, row..=row)?.slice(1, 1..1 + kept)?.to_vec()?.into_iter();
-            text.extend(std::iter::from_fn(|| self.line(&mut words)));
-            text.extend((kept < count as usize).then_some(CUT_OFF));
+            let words = self.tensor.view().slice(0, row..=row)?.slice(1, 1..1 + kept)?.to_vec()?;
+            text += &row_text(self.lines, count, words.into_iter());
         }
         self.tensor.view_mut().slice(1, ..1)?.write(&[0; Log::SHAPE[0]])?;
-        let diverted = DIVERTED.try_with(|kept| kept.borrow_mut().as_mut().map(|kept| kept.push_str(&text)));
-        if !matches!(diverted, Ok(Some(()))) {
-            // A closed output is no reason to fail a launch.
-            _ = io::stdout().write_all(text.as_bytes());
-        }
+        emit(&text);
         Ok(())
     }
 
-    /// The next line, if all of it is there.
-    fn line(&self, words: &mut impl Iterator<Item = u32>) -> Option<String> {
-        let pieces = self.lines.get(words.next()? as usize)?.iter().map(|piece| match *piece {
-            Piece::Text(ref text) => Some(text.clone()),
-            Piece::Value(dtype, style) => {
-                let (low, high) = (words.next()?, if dtype.bytes() == 8 { words.next()? } else { 0 });
-                let bits = (u64::from(high) << 32 | u64::from(low)) & u64::MAX >> (64 - dtype.bits());
-                Some(spell(Const { dtype, bits }, style))
-            }
-        });
-        Some(pieces.collect::<Option<String>>()? + "\n")
+    /// The same without waiting: the lines are printed when the browser delivers them.
+    #[cfg(all(target_family = "wasm", feature = "wgpu"))]
+    fn drain_later(&mut self) -> Result<()> {
+        let lines = self.lines;
+        crate::webgpu::inspect_later(&self.tensor, move |bytes| {
+            let rows = bytes.as_chunks().0.as_chunks::<{ Log::SHAPE[1] }>().0.iter().map(|[count, words @ ..]| {
+                row_text(lines, u32::from_le_bytes(*count), words.iter().copied().map(u32::from_le_bytes))
+            });
+            emit(&rows.collect::<String>());
+            Ok(())
+        })?;
+        (0..Log::SHAPE[0]).try_for_each(|row| self.tensor.view_mut().slice(0, row..=row)?.slice(1, ..1)?.write(&[0]))
     }
+}
+
+fn emit(text: &str) {
+    let diverted = DIVERTED.try_with(|kept| kept.borrow_mut().as_mut().map(|kept| kept.push_str(text)));
+    if !matches!(diverted, Ok(Some(()))) {
+        #[cfg(target_family = "wasm")]
+        crate::browser::print(text);
+        // A closed output is no reason to fail a launch. A browser has none.
+        _ = io::stdout().write_all(text.as_bytes());
+    }
+}
+
+/// The lines of a worker that had `count` words to write.
+fn row_text(lines: &[Vec<Piece>], count: u32, words: impl Iterator<Item = u32>) -> String {
+    let mut words = words.take(count as usize);
+    let text: String = std::iter::from_fn(|| line(lines, &mut words)).collect();
+    text + if count as usize >= Log::SHAPE[1] { CUT_OFF } else { "" }
+}
+
+/// The next line, if all of it is there.
+fn line(lines: &[Vec<Piece>], words: &mut impl Iterator<Item = u32>) -> Option<String> {
+    let pieces = lines.get(words.next()? as usize)?.iter().map(|piece| match *piece {
+        Piece::Text(ref text) => Some(text.clone()),
+        Piece::Value(dtype, style) => {
+            let (low, high) = (words.next()?, if dtype.bytes() == 8 { words.next()? } else { 0 });
+            let bits = (u64::from(high) << 32 | u64::from(low)) & u64::MAX >> (64 - dtype.bits());
+            Some(spell(Const { dtype, bits }, style))
+        }
+    });
+    Some(pieces.collect::<Option<String>>()? + "\n")
 }
 
 /// An element as Rust would format it. The narrow floats go as f32.

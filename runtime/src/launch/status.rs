@@ -7,6 +7,7 @@ use crate::Result;
 use crate::error::error;
 
 /// Reads the status of one launch of a plan.
+#[derive(Clone)]
 pub(crate) struct Reporter {
     kernel: &'static str,
     artifact: &'static Artifact,

@@ -171,7 +171,7 @@ pub(super) fn check_length(layout: &Layout, length: usize) -> Result<()> {
 }
 
 /// An empty vector with room for `count` elements.
-fn reserve<T>(count: u64) -> Result<Vec<T>> {
+pub(crate) fn reserve<T>(count: u64) -> Result<Vec<T>> {
     let mut values = Vec::new();
     match usize::try_from(count).map(|count| values.try_reserve_exact(count)) {
         Ok(Ok(())) => Ok(values),

@@ -45,7 +45,7 @@ impl Layout {
     }
 
     /// The layout of someone else's array, whose first element is at the start of the memory.
-    #[cfg(any(feature = "cuda", feature = "ndarray"))]
+    #[cfg(any(all(feature = "cuda", not(target_family = "wasm")), feature = "ndarray"))]
     pub(crate) fn strided(dtype: DType, shape: &[usize], strides: impl Iterator<Item = usize>) -> Result<Layout> {
         let (count, mut kept, mut furthest) = (checked_count(dtype, shape)?, [1; MAX_RANK], 0u64);
         for ((kept, stride), &extent) in kept.iter_mut().zip(strides).zip(shape) {

@@ -33,6 +33,7 @@ impl Buffer {
 
 /// What a view looks into.
 #[derive(Clone, Copy)]
+#[cfg_attr(target_family = "wasm", allow(dead_code, reason = "a browser has no CUDA, whatever the features"))]
 pub(crate) enum Memory<'a> {
     /// A tensor's buffer. It is counted, so that whatever outlives a launch can keep it.
     Owned(&'a Arc<Buffer>),

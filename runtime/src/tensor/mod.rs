@@ -17,6 +17,8 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 pub(crate) use copy::normalize_bools;
+#[cfg(all(target_family = "wasm", feature = "wgpu"))]
+pub(crate) use copy::reserve;
 pub(crate) use layout::{Layout, MAX_RANK};
 pub(crate) use memory::{Buffer, Memory, Operand};
 use sealed::Sealed;
@@ -82,7 +84,7 @@ impl<T: Element> Tensor<T> {
     /// [`Tensor::to_vec`], for a thread that must not wait for a WebGPU device, as a browser's must not.
     ///
     /// It works under any executor, and sees the launches that came before its first poll. On other devices, that poll
-    /// does all that `to_vec` does.
+    /// does all that `to_vec` does. In a browser, where no launch waits, it also reports their failures.
     pub async fn to_vec_async(&self) -> Result<Vec<T>> {
         self.operand().to_vec_async().await
     }

@@ -7,6 +7,7 @@ use std::sync::{Arc, mpsc};
 use wgpu::{BufferAsyncError, BufferUsages, BufferView};
 
 use super::Gpu;
+use crate::browser::{self, IN_BROWSER};
 use crate::counters::Event;
 use crate::device::{Delivery, Storage};
 use crate::error::error;
@@ -18,18 +19,22 @@ pub(super) const WORD: u64 = wgpu::COPY_BUFFER_ALIGNMENT;
 pub(super) const PADDING: u64 = 16;
 
 /// The most that one staging buffer holds.
-const CHUNK: usize = 32 << 20;
+pub(super) const CHUNK: usize = 32 << 20;
 
 pub(super) struct Buffer {
     pub raw: wgpu::Buffer,
     /// Its size without the padding, which a caller's buffer does not have.
     pub bytes: u64,
+    /// Whether we made it, and not a caller.
+    #[cfg_attr(not(target_family = "wasm"), expect(dead_code, reason = "native wgpu frees a buffer by itself"))]
+    pub is_own: bool,
     pub gpu: Arc<Gpu>,
 }
 
 impl Buffer {
     pub fn new(gpu: &Arc<Gpu>, bytes: u64) -> Result<Buffer> {
-        Ok(Buffer { raw: gpu.with(|_| gpu.buffer(bytes, BufferUsages::STORAGE))?, bytes, gpu: Arc::clone(gpu) })
+        let raw = gpu.with(|_| gpu.buffer(bytes, BufferUsages::STORAGE))?;
+        Ok(Buffer { raw, bytes, is_own: true, gpu: Arc::clone(gpu) })
     }
 
     /// What lies behind a tensor, if that is on wgpu.
@@ -73,13 +78,16 @@ impl Storage for Buffer {
         if body.len() < data.len() {
             self.require(BufferUsages::COPY_SRC, "a write to part of a word")?;
         }
+        if !head.is_empty() || (!tail.is_empty() && offset + (data.len() as u64) < self.bytes) {
+            browser::check_waiting("a write to part of a word", "start and end it at multiples of 4 bytes")?;
+        }
         self.gpu.with(|_| {
             self.patch(offset, head)?;
             let mut at = offset + head.len() as u64;
             for chunk in body.chunks(CHUNK) {
                 self.gpu.queue.write_buffer(&self.raw, at, chunk);
                 at += chunk.len() as u64;
-                if chunk.len() == CHUNK {
+                if chunk.len() == CHUNK && !IN_BROWSER {
                     self.gpu.queue.submit([]);
                     self.gpu.wait()?;
                 }
@@ -91,6 +99,7 @@ impl Storage for Buffer {
     }
 
     unsafe fn download(&self, offset: u64, out: &mut [MaybeUninit<u8>]) -> Result<()> {
+        browser::check_waiting("a read or a strided write", "use `to_vec_async()`, or write adjacent elements")?;
         self.require(BufferUsages::COPY_SRC, "a read or a strided write")?;
         self.gpu.with(|_| {
             (offset..).step_by(CHUNK).zip(out.chunks_mut(CHUNK)).try_for_each(|(at, chunk)| {

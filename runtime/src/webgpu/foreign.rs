@@ -106,10 +106,10 @@ fn adopt(device: &Device, raw: wgpu::Buffer, offset: u64, layout: &Layout) -> Re
              buffer has {size}"
         ));
     }
-    let buffer = Buffer { raw, bytes: size, gpu: Arc::clone(gpu) };
+    let buffer = Buffer { raw, bytes: size, is_own: false, gpu: Arc::clone(gpu) };
     buffer.require(BufferUsages::STORAGE, "a tensor")?;
     if needed > 0 {
-        gpu.catching(|| bind_once(gpu, &buffer.raw)).map_err(|error| match error.kind() {
+        gpu.with(|_| bind_once(gpu, &buffer.raw)).map_err(|error| match error.kind() {
             ErrorKind::Driver => error!(Invalid, "the buffer is destroyed, invalid or of another device: {error}"),
             _ => error,
         })?;

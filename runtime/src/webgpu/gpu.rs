@@ -6,9 +6,12 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use pollster::block_on;
 use tilekiln_bundle::Feature;
-use wgpu::{DeviceType, ErrorFilter, Features};
+use wgpu::{ErrorFilter, ErrorScopeGuard, Features};
 
 use super::Cache;
+#[cfg(target_family = "wasm")]
+use super::navigator::{adapter, usable};
+use crate::browser::IN_BROWSER;
 use crate::error::error;
 use crate::{Error, Result};
 
@@ -22,30 +25,15 @@ pub(super) struct Gpu {
     pub foreign: bool,
     cache: Mutex<Cache>,
     /// Why the device is of no more use.
-    lost: Arc<OnceLock<String>>,
+    pub lost: Arc<OnceLock<String>>,
+    #[cfg(target_family = "wasm")]
+    pub answers: super::deferred::Answers,
 }
 
 impl Gpu {
-    /// Opens the best adapter that runs compute shaders, with all that it offers.
+    /// Opens the best adapter, with all that it offers.
     pub async fn open() -> Result<Gpu> {
-        let backends = wgpu::Instance::enabled_backend_features();
-        if backends.is_empty() {
-            return Err(error!(Unavailable, "wgpu has no back end for this platform"));
-        }
-        // The default flags would load the validation layers in a debug build, and slow its kernels.
-        let flags = wgpu::InstanceFlags::empty();
-        let descriptor = wgpu::InstanceDescriptor { flags, ..wgpu::InstanceDescriptor::new_without_display_handle() };
-        let mut adapters = wgpu::Instance::new(descriptor.with_env()).enumerate_adapters(backends).await;
-        adapters.retain(|adapter| {
-            adapter.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
-        });
-        let adapter = adapters.iter().min_by_key(|adapter| match adapter.get_info().device_type {
-            DeviceType::DiscreteGpu => 0,
-            DeviceType::IntegratedGpu => 1,
-            DeviceType::VirtualGpu | DeviceType::Other => 2,
-            DeviceType::Cpu => 3,
-        });
-        let adapter = adapter.ok_or_else(|| error!(Unavailable, "no WebGPU adapter was found"))?;
+        let adapter = adapter().await?;
         let features =
             adapter.features() & Feature::ALL.iter().copied().map(spelling).fold(Features::empty(), Features::union);
         let descriptor = wgpu::DeviceDescriptor {
@@ -68,8 +56,25 @@ impl Gpu {
     }
 
     pub fn new(device: wgpu::Device, queue: wgpu::Queue, foreign: bool) -> Gpu {
-        let (features, limits, info) = (device.features(), device.limits(), device.adapter_info());
-        Gpu { device, queue, features, limits, info, foreign, cache: Mutex::default(), lost: Arc::default() }
+        let (features, limits, mut info) = (device.features(), device.limits(), device.adapter_info());
+        #[cfg(target_family = "wasm")]
+        let features = usable(features);
+        // A browser may keep the name to itself.
+        if info.name.is_empty() {
+            info.name = "an unnamed adapter".into();
+        }
+        Gpu {
+            device,
+            queue,
+            features,
+            limits,
+            info,
+            foreign,
+            cache: Mutex::default(),
+            lost: Arc::default(),
+            #[cfg(target_family = "wasm")]
+            answers: Default::default(),
+        }
     }
 
     /// wgpu's names for what the device lacks of a feature, if it lacks anything.
@@ -86,34 +91,40 @@ impl Gpu {
     pub fn with<T>(&self, work: impl FnOnce(&mut Cache) -> Result<T>) -> Result<T> {
         let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
         self.check_alive()?;
-        self.catching(|| work(&mut cache))
+        cfg_select! {
+            target_family = "wasm" => self.on_trust(|| work(&mut cache)),
+            _ => self.catching(|| work(&mut cache)),
+        }
     }
 
     /// The result of `work`, unless wgpu reported an error meanwhile. Whatever is kept for later is made inside one of
-    /// these, so that an invalid object is never kept.
+    /// these, so that an invalid object is never kept. A browser gives its verdict later, on all of [`Gpu::with`].
     pub fn catching<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        block_on(self.caught(work))
+        if IN_BROWSER { work() } else { block_on(self.caught(work)) }
     }
 
-    /// [`Gpu::catching`], for a thread that must not wait: a browser gives its verdict later. `work` is done at once.
+    /// [`Gpu::catching`], for a thread that must not wait. `work` is done at once.
     pub fn caught<T, W: FnOnce() -> Result<T>>(&self, work: W) -> impl Future<Output = Result<T>> + use<'_, T, W> {
-        let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
-        let scopes = filters.map(|filter| self.device.push_error_scope(filter));
+        let scopes = self.watch();
         let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(self.lose(&*panic)));
-        // Scopes close innermost first. That puts a lack of memory before the invalid uses that follow from it.
-        let [outer, middle, inner] = scopes;
-        let verdicts = [inner.pop(), middle.pop(), outer.pop()];
+        let verdict = verdict(scopes);
         async move {
-            let mut first = None;
-            for verdict in verdicts {
-                first = first.or(verdict.await.map(|cause| match cause {
-                    wgpu::Error::OutOfMemory { .. } => error!(OutOfMemory, "{} is out of memory", self.info.name),
-                    _ => error!(Driver, "wgpu: {}", one_line(&cause)),
-                }));
-            }
+            let verdict = verdict.await;
             self.check_alive()?;
-            first.map_or(result, Err)
+            match verdict {
+                None => result,
+                Some(wgpu::Error::OutOfMemory { .. }) => {
+                    Err(error!(OutOfMemory, "{} is out of memory", self.info.name))
+                }
+                Some(cause) => Err(error!(Driver, "wgpu: {}", one_line(&cause))),
+            }
         }
+    }
+
+    /// Starts to watch for wgpu's errors, until [`verdict`].
+    pub fn watch(&self) -> [ErrorScopeGuard; 3] {
+        let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
+        filters.map(|filter| self.device.push_error_scope(filter))
     }
 
     /// Gives the device up after a panic of wgpu's, which is how that answers a wait on a lost device.
@@ -143,6 +154,35 @@ impl Gpu {
     }
 }
 
+/// Ends [`Gpu::watch`] at once. The future gives the first error.
+pub(super) fn verdict([outer, middle, inner]: [ErrorScopeGuard; 3]) -> impl Future<Output = Option<wgpu::Error>> {
+    // Scopes close innermost first. That puts a lack of memory before the invalid uses that follow from it.
+    let (inner, middle, outer) = (inner.pop(), middle.pop(), outer.pop());
+    async move { inner.await.or(middle.await).or(outer.await) }
+}
+
+/// The best adapter that runs compute shaders.
+#[cfg(not(target_family = "wasm"))]
+async fn adapter() -> Result<wgpu::Adapter> {
+    let backends = wgpu::Instance::enabled_backend_features();
+    if backends.is_empty() {
+        return Err(error!(Unavailable, "wgpu has no back end for this platform"));
+    }
+    // The default flags would load the validation layers in a debug build, and slow its kernels.
+    let flags = wgpu::InstanceFlags::empty();
+    let descriptor = wgpu::InstanceDescriptor { flags, ..wgpu::InstanceDescriptor::new_without_display_handle() };
+    let mut adapters = wgpu::Instance::new(descriptor.with_env()).enumerate_adapters(backends).await;
+    adapters
+        .retain(|adapter| adapter.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS));
+    let adapter = adapters.into_iter().min_by_key(|adapter| match adapter.get_info().device_type {
+        wgpu::DeviceType::DiscreteGpu => 0,
+        wgpu::DeviceType::IntegratedGpu => 1,
+        wgpu::DeviceType::VirtualGpu | wgpu::DeviceType::Other => 2,
+        wgpu::DeviceType::Cpu => 3,
+    });
+    adapter.ok_or_else(|| error!(Unavailable, "no WebGPU adapter was found"))
+}
+
 fn spelling(feature: Feature) -> Features {
     match feature {
         Feature::Subgroups => Features::SUBGROUP,
@@ -154,7 +194,7 @@ fn spelling(feature: Feature) -> Features {
     }
 }
 
-fn one_line(text: &impl ToString) -> String {
+pub(super) fn one_line(text: &impl ToString) -> String {
     text.to_string().split_whitespace().collect::<Vec<_>>().join(" ")
 }
 

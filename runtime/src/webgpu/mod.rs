@@ -1,8 +1,13 @@
 //! The `wgpu` device. A launch is one compute pass in one submission.
 
 mod buffer;
+#[cfg(target_family = "wasm")]
+mod deferred;
 mod foreign;
 mod gpu;
+#[cfg(target_family = "wasm")]
+mod navigator;
+#[cfg(not(target_family = "wasm"))]
 mod order;
 mod pipeline;
 mod plan;
@@ -15,6 +20,8 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use buffer::{Buffer, PADDING, WORD};
+#[cfg(target_family = "wasm")]
+pub(crate) use deferred::inspect_later;
 use gpu::Gpu;
 use pipeline::Pipeline;
 use tilekiln_bundle::{Arch, Code, Feature, GpuGrid, Machine, Word};
@@ -24,7 +31,7 @@ use wgpu::BufferUsages;
 use crate::device::{Backend, Replay, Storage, configured};
 use crate::error::error;
 use crate::launch::{Call, Selected, Temps, select_all};
-use crate::{Launch, Result};
+use crate::{Launch, Result, browser};
 
 /// What bindings start at a multiple of. No adapter may ask for more, and with one value for all of them an `Aligned`
 /// guard on an offset in the buffer also holds of the offset in the binding.
@@ -112,6 +119,11 @@ impl WebGpu {
             Ok(encoder.finish())
         })?;
         gpu.queue.submit([commands]);
+        #[cfg(target_family = "wasm")]
+        if has_status {
+            let reporter = selected.reporter();
+            return gpu.inspect(&status, move |bytes| plan::check_statuses(&[reporter], bytes));
+        }
         // Waiting here gives a failed assertion to the thread whose launch it was.
         let mut word = [0; 4];
         if has_status {
@@ -283,6 +295,7 @@ impl Backend for WebGpu {
     }
 
     fn sync(&self) -> Result<()> {
+        browser::check_waiting("`sync`", "await `to_vec_async()` of a tensor")?;
         // No callback of ours hears of the loss of a caller's device, but mapping a buffer finds it out.
         let gpu = &*self.gpu;
         gpu.with(|_| if gpu.foreign { gpu.map(&gpu.staging(WORD)?, |_| {}) } else { gpu.wait() })

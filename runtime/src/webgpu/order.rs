@@ -1,12 +1,12 @@
-//! Reading a buffer without making the thread wait.
+//! Reading a buffer without making the thread wait, outside a browser.
 //!
-//! A browser maps a buffer by itself. Native wgpu does so only while someone polls the device, so there each read has a
-//! thread that waits for it. Nothing here takes the device's lock, which another thread may hold through a long wait.
+//! Native wgpu maps a buffer only while someone polls the device, so each read has a thread that waits for it. Nothing
+//! here takes the device's lock, which another thread may hold through a long wait.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use futures_channel::oneshot;
-use wgpu::{Backend, BufferUsages, BufferView, SubmissionIndex};
+use wgpu::{BufferUsages, BufferView, SubmissionIndex};
 
 use super::Gpu;
 use crate::Result;
@@ -36,9 +36,7 @@ impl Gpu {
         });
         async move {
             let (staging, submission) = queued.await?;
-            if self.info.backend != Backend::BrowserWebGpu {
-                self.poll_elsewhere(submission).await?;
-            }
+            self.poll_elsewhere(submission).await?;
             let answer = answer.await.ok();
             self.check_alive()?;
             self.mapped(&staging, answer)

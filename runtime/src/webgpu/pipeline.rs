@@ -6,6 +6,7 @@ use tilekiln_ir::Access;
 use wgpu::BufferBindingType;
 
 use super::Gpu;
+use crate::browser::IN_BROWSER;
 use crate::error::error;
 use crate::launch::Instance;
 use crate::{ErrorKind, Result};
@@ -47,7 +48,8 @@ impl Gpu {
             })
             .collect();
         let (device, label) = (&self.device, Some(instance.kernel));
-        let module = self.module(label, &grid.source_for_naga())?;
+        let source = if IN_BROWSER { grid.source.clone() } else { grid.source_for_naga().into() };
+        let module = self.module(label, &source)?;
         self.catching(|| {
             let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
             let groups =

@@ -9,6 +9,7 @@ use wgpu::BufferUsages;
 
 use super::{BINDING_ALIGNMENT, Cache, Gpu, WebGpu};
 use crate::Result;
+use crate::browser::IN_BROWSER;
 use crate::device::Replay;
 use crate::launch::{Reporter, Selected, Temps};
 
@@ -69,21 +70,28 @@ impl Replay for WgpuPlan {
                     pass.dispatch_workgroups(*x, *y, *z);
                 }
                 drop(pass);
-                if !self.reporters.is_empty() {
+                if !self.reporters.is_empty() && !IN_BROWSER {
                     encoder.copy_buffer_to_buffer(&self.statuses, 0, &self.staging, 0, self.statuses.size());
                 }
                 Ok(encoder.finish())
             })?;
             gpu.queue.submit([commands]);
+            #[cfg(target_family = "wasm")]
+            if !self.reporters.is_empty() {
+                let reporters = self.reporters.clone();
+                return gpu.inspect(&self.statuses, move |bytes| check_statuses(&reporters, bytes));
+            }
             let mut outcome = Ok(());
             if !self.reporters.is_empty() {
-                gpu.map(&self.staging, |bytes| {
-                    let words = bytes.as_chunks().0.iter().step_by(BINDING_ALIGNMENT as usize / 4);
-                    let mut statuses = self.reporters.iter().zip(words);
-                    outcome = statuses.try_for_each(|(reporter, word)| reporter.check(u32::from_le_bytes(*word)));
-                })?;
+                gpu.map(&self.staging, |bytes| outcome = check_statuses(&self.reporters, bytes))?;
             }
             outcome
         })
     }
+}
+
+/// The first failure among launches whose status words lie [`BINDING_ALIGNMENT`] apart.
+pub(super) fn check_statuses(reporters: &[Reporter], bytes: &[u8]) -> Result<()> {
+    let words = bytes.as_chunks().0.iter().step_by(BINDING_ALIGNMENT as usize / 4);
+    reporters.iter().zip(words).try_for_each(|(reporter, word)| reporter.check(u32::from_le_bytes(*word)))
 }

@@ -25,7 +25,7 @@ fn probe() {
 
 impl Gpu {
     pub async fn check_loops(&self) -> Result<()> {
-        // A virtual GPU may pass its work to a software one. A browser cannot wait for the answer, and has no lavapipe.
+        // A virtual GPU may pass its work to a software one. A browser's software adapter is not lavapipe.
         let hardware = matches!(self.info.device_type, DeviceType::DiscreteGpu | DeviceType::IntegratedGpu);
         if hardware || self.info.backend == Backend::BrowserWebGpu { Ok(()) } else { self.probe(SHADER).await }
     }

@@ -204,7 +204,7 @@ fn memory_is_reused_and_given_back_when_it_runs_out() {
 
 #[test]
 fn a_workspace_that_cannot_be_had_gives_way_to_a_smaller_one() {
-    posing("MEMORY=1000000", || {
+    posing("MEMORY=1000000 CAPABILITY=8.0", || {
         let mut large = ptx(Arch::Sm80, "large", (7, 0), 0, ADD);
         large.temps.push(Temp {
             id: tensor(4),

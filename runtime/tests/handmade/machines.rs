@@ -148,7 +148,7 @@ fn the_reason_against_each_other_artifact_is_given() {
         "sm_80/new needs compute capability 8.0, but the card has 7.5"
     );
     assert_eq!(
-        explain(card(90, 90), &everywhere(), 1)[1],
+        explain(card(100, 90), &everywhere(), 1)[1],
         "sm_80/large is more general, so it is expected to be slower"
     );
 }

@@ -135,6 +135,7 @@ impl<'a, 'm> Machine<'a, 'm> {
         for stmt in &block.stmts {
             match stmt {
                 Stmt::Let(value) => {
+                    self.spend(*value)?;
                     let tile = self.compute(*value)?;
                     let nan = if self.watch.nan { self.trace_nan(*value, &tile)? } else { None };
                     let slack = self.track(*value, &tile)?;

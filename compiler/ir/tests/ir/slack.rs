@@ -31,6 +31,7 @@ fn sums_go_by_their_terms_and_magnitudes() {
     let sums = "%s = reduce add %x over N; store y[0] = %s; %d = dot %x, %x over N; store y[1] = %d";
     check(sums, &[0.5, -0.5, 1.0], [5.0 * 2.0, 5.0 * 1.5]);
     check(sums, &[3.0, -5.0], [0.0, 0.0]);
+    check("%p = reduce mul %x over N; store y[0] = %p", &[0.5, -3.0], [4.0 * 1.5, 0.0]);
     check("%s = scan add %x over N; store y[N] = %s", &[0.5, 0.5], [1.5, 4.0]);
     check("%d = dot_tf32 %x, %x over N; store y[0] = %d", &[1.0], [16395.01, 0.0]);
     // The addend is one more term of the sum, and the last ULP is this addition's own.
@@ -63,5 +64,8 @@ fn what_rounding_decides_is_unknown() {
 #[test]
 fn a_long_loop_ends_with_the_effort() {
     let endless = "grid { for i = each(0..2000000000) { %x = load x[0] } }";
-    assert_eq!(slack(Arithmetic::Ieee, endless, &[0.0]), Err("the interpreter would take too long".into()));
+    let huge = "grid { j = whole(200000000); %x = load x[j] }";
+    for grid in [endless, huge] {
+        assert_eq!(slack(Arithmetic::Ieee, grid, &[0.0]), Err("the interpreter would take too long".into()));
+    }
 }

@@ -18,8 +18,8 @@ pub struct Fold {
     widest: f64,
     /// The sum of their reaches.
     magnitude: f64,
-    /// The logarithms of the products of their magnitudes, of their reaches, and of the reaches over 1.
-    products: [f64; 3],
+    /// The products of their magnitudes, of their reaches, and of the reaches over 1.
+    products: Option<[f64; 3]>,
     has_fraction: bool,
     /// The first, and how far any may lie from that.
     first: Option<(Const, f64)>,
@@ -39,7 +39,7 @@ impl Fold {
         self.magnitude += reach;
         self.has_fraction |= value.fract() != 0.0;
         let factors = [value.abs(), reach, reach.max(1.0)];
-        self.products.iter_mut().zip(factors).for_each(|(product, factor)| *product += factor.ln());
+        self.products.get_or_insert([1.0; 3]).iter_mut().zip(factors).for_each(|(product, factor)| *product *= factor);
         let (first, farthest) = self.first.get_or_insert((term.value, 0.0));
         *farthest = farthest.max(distance(*first, term.value));
         self
@@ -52,7 +52,7 @@ impl Fold {
 
     /// The slack of the terms' fold.
     pub fn slack(&self, op: BinaryOp, dtype: DType, arithmetic: Arithmetic) -> f64 {
-        let [exact, reach, large] = self.products.map(f64::exp);
+        let [exact, reach, large] = self.products.unwrap_or([1.0; 3]);
         let slack = match op {
             _ if arithmetic == Arithmetic::Wgsl && self.magnitude.is_nan() => f64::INFINITY,
             BinaryOp::Max | BinaryOp::Min => self.widest,

@@ -82,12 +82,21 @@ impl Machine<'_, '_> {
         }
     }
 
-    /// The slack of `tile`, which has just been computed for `value`, if it is tracked and there is any.
-    pub(super) fn track(&mut self, value: Value, tile: &Tile) -> Outcome<Option<Tile>> {
-        let Some(tracker) = &mut self.tracker else { return Ok(None) };
-        let (data, shape, arithmetic) = (&self.kernel.values[value], &tile.shape, tracker.arithmetic);
+    /// Takes the elements of `value` from the effort, before they are computed.
+    pub(super) fn spend(&mut self, value: Value) -> Outcome<()> {
+        let Some(effort) = self.tracker.as_ref().map(|tracker| tracker.effort) else { return Ok(()) };
+        let data = &self.kernel.values[value];
+        let elements = count(&self.shape(data.axes.iter().copied(), |span| span.lanes)?) as u64;
         let tired = || Diagnostic::new(&data.location, "the interpreter would take too long");
-        tracker.effort = tracker.effort.checked_sub(tile.bits.len() as u64 + OVERHEAD).ok_or_else(tired)?;
+        let left = effort.checked_sub(elements + OVERHEAD).ok_or_else(tired)?;
+        self.tracker.iter_mut().for_each(|tracker| tracker.effort = left);
+        Ok(())
+    }
+
+    /// The slack of `tile`, which has just been computed for `value`, if it is tracked and there is any.
+    pub(super) fn track(&self, value: Value, tile: &Tile) -> Outcome<Option<Tile>> {
+        let Some(tracker) = &self.tracker else { return Ok(None) };
+        let (data, shape, arithmetic) = (&self.kernel.values[value], &tile.shape, tracker.arithmetic);
         let slack: Vec<f64> = match data.op {
             Op::Load { tensor, ref index, fill } => self.load_slack(tensor, index, fill, shape)?,
             Op::Reduce { op, value, ref axes } => self.fold_slack(op, value, axes, shape, arithmetic)?,

@@ -8,8 +8,18 @@
 
 const FEATURES = { subgroups: "subgroups", f16: "shader-f16" };
 const SETTERS = {
-  bool: "Uint8", i8: "Int8", u8: "Uint8", i16: "Int16", u16: "Uint16", i32: "Int32", u32: "Uint32",
-  i64: "BigInt64", u64: "BigUint64", f16: "Float16", f32: "Float32", f64: "Float64",
+  bool: "Uint8",
+  i8: "Int8",
+  u8: "Uint8",
+  i16: "Int16",
+  u16: "Uint16",
+  i32: "Int32",
+  u32: "Uint32",
+  i64: "BigInt64",
+  u64: "BigUint64",
+  f16: "Float16",
+  f32: "Float32",
+  f64: "Float64",
 };
 const OPERATIONS = {
   add: (a, b) => a + b,
@@ -34,7 +44,11 @@ function evaluate(size, dims) {
 
 function passes({ kind, size, other }, dims) {
   const value = evaluate(size, dims);
-  return kind === "equals" ? value === evaluate(other, dims) : kind === "fits_i32" ? (value | 0) === value : !isNaN(value);
+  return kind === "equals"
+    ? value === evaluate(other, dims)
+    : kind === "fits_i32"
+      ? (value | 0) === value
+      : !isNaN(value);
 }
 
 /** A tensor with every stride, its first byte, and the bytes from there to the end of its furthest element. */
@@ -53,11 +67,16 @@ function view(name, { buffer, dtype, shape, strides, offset = 0 }) {
 function overlapsItself({ shape, strides, reach }) {
   const steps = shape.map((extent, axis) => [strides[axis], extent]).filter(([, extent]) => extent > 1);
   let furthest = 0;
-  return reach > 0 && steps.sort((a, b) => a[0] - b[0]).some(([stride, extent]) => {
-    const overlaps = stride <= furthest;
-    furthest += stride * (extent - 1);
-    return overlaps;
-  });
+  return (
+    reach > 0 &&
+    steps
+      .sort((a, b) => a[0] - b[0])
+      .some(([stride, extent]) => {
+        const overlaps = stride <= furthest;
+        furthest += stride * (extent - 1);
+        return overlaps;
+      })
+  );
 }
 
 function suits(param, given) {
@@ -86,11 +105,13 @@ function admit(kernel, args) {
   }
   const where = `where ${[...dims].map(([name, size]) => `${name} = ${size}`).join(", ")}`;
   for (const param of params) {
-    const { name, shape, access } = param, own = tensors.get(name);
+    const { name, shape, access } = param,
+      own = tensors.get(name);
     if (shape.some((size, axis) => evaluate(size, dims) !== own.shape[axis])) {
       throw new Error(`\`${name}\` has shape [${own.shape}], but must be ${spell(param)}, ${where}`);
     }
-    if (!(roundUp(own.start + own.reach, 4) <= own.buffer?.size)) throw new Error(`\`${name}\` does not fit its buffer`);
+    if (!(roundUp(own.start + own.reach, 4) <= own.buffer?.size))
+      throw new Error(`\`${name}\` does not fit its buffer`);
     const shares = params.some((other) => other !== param && tensors.get(other.name).buffer === own.buffer);
     if (access !== "read" && (shares || overlapsItself(own))) {
       throw new Error(`\`${name}\` is written to, but ${shares ? "shares its buffer" : "overlaps itself"}`);
@@ -104,10 +125,14 @@ function admit(kernel, args) {
 function holds(guard, tensors, dims, device) {
   const own = tensors.get(guard.tensor);
   switch (guard.kind) {
-    case "at_most": return evaluate(guard.size, dims) <= guard.value;
-    case "multiple_of": return evaluate(guard.size, dims) % guard.value === 0;
-    case "unit_stride": return own.strides[guard.axis] === 1 || own.reach === 0;
-    case "near": return own.reach <= 2 ** 31;
+    case "at_most":
+      return evaluate(guard.size, dims) <= guard.value;
+    case "multiple_of":
+      return evaluate(guard.size, dims) % guard.value === 0;
+    case "unit_stride":
+      return own.strides[guard.axis] === 1 || own.reach === 0;
+    case "near":
+      return own.reach <= 2 ** 31;
     case "aligned": {
       const isEven = (extent, axis) => extent <= 1 || (own.strides[axis] * own.unit) % guard.bytes === 0;
       return own.start % guard.bytes === 0 && own.shape.slice(0, -1).every(isEven);
@@ -116,13 +141,15 @@ function holds(guard, tensors, dims, device) {
       const isSpelled = guard.name !== "subgroups" || navigator.gpu.wgslLanguageFeatures.has("subgroup_id");
       return device.features.has(FEATURES[guard.name]) && isSpelled;
     }
-    default: return false;
+    default:
+      return false;
   }
 }
 
 /** The first rung that has an artifact for the call wins. Within it: the least measured time, and then the first. */
 function select({ instance, tensors, dims }, device) {
-  const { limits } = device, reasons = [];
+  const { limits } = device,
+    reasons = [];
   const classOf = (size) => (size <= 1 ? 0 : (size - 1).toString(2).length);
   const covers = ({ classes }) => Object.entries(classes).every(([dim, own]) => classOf(dims.get(dim)) === own);
   const isTooLarge = (grid) =>
@@ -165,7 +192,8 @@ export class Kernels {
 
   /** Reads a description. The shaders lie beside it, and each is fetched at its first launch. */
   static async load(device, url) {
-    const base = new URL(url, location.href), description = JSON.parse(await fetched(base));
+    const base = new URL(url, location.href),
+      description = JSON.parse(await fetched(base));
     if (description.format !== 1 || description.language !== "wgsl") throw new Error(`${url} is not WGSL in format 1`);
     return Object.assign(new Kernels(), { device, base, description });
   }
@@ -175,12 +203,14 @@ export class Kernels {
    * A kernel with an assertion is waited for.
    */
   async launch(name, args) {
-    const { kernels } = this.description, exact = kernels.filter(({ path }) => path === name);
+    const { kernels } = this.description,
+      exact = kernels.filter(({ path }) => path === name);
     const found = exact.length ? exact : kernels.filter(({ path }) => path.endsWith(`::${name}`));
     if (found.length !== 1) throw new Error(`${found.length} kernels have the name \`${name}\``);
     const made = [];
     try {
-      const call = admit(found[0], args), chosen = select(call, this.device);
+      const call = admit(found[0], args),
+        chosen = select(call, this.device);
       await this.#run(chosen, call.dims, args, made);
       return chosen.artifact.name;
     } catch (error) {
@@ -205,7 +235,8 @@ export class Kernels {
   }
 
   async #run({ artifact, tensors }, dims, args, made) {
-    const { device } = this, { STORAGE, UNIFORM, COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
+    const { device } = this,
+      { STORAGE, UNIFORM, COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
     const pipelines = await Promise.all(artifact.grids.map((grid) => this.#pipeline(grid)));
     const allocate = (bytes, usage) => made[made.push(device.createBuffer({ size: roundUp(bytes, 16), usage })) - 1];
     let report, scopes;
@@ -219,11 +250,15 @@ export class Kernels {
       }
       const hasStatus = artifact.grids.some(({ words }) => words.some(({ kind }) => kind === "status"));
       const status = hasStatus && allocate(4, STORAGE | COPY_SRC);
-      const encoder = device.createCommandEncoder(), pass = encoder.beginComputePass();
+      const encoder = device.createCommandEncoder(),
+        pass = encoder.beginComputePass();
       artifact.grids.forEach((grid, number) => {
-        const groups = evaluate(grid.workgroups, dims), most = device.limits.maxComputeWorkgroupsPerDimension;
+        const groups = evaluate(grid.workgroups, dims),
+          most = device.limits.maxComputeWorkgroupsPerDimension;
         if (groups <= 0) return;
-        const z = Math.ceil(groups / most ** 2), y = Math.ceil(groups / (most * z)), x = Math.ceil(groups / (y * z));
+        const z = Math.ceil(groups / most ** 2),
+          y = Math.ceil(groups / (most * z)),
+          x = Math.ceil(groups / (y * z));
         if (!(x * y * z <= 2 ** 32)) throw new Error(`a grid of ${groups} workgroups is over the limit of 2^32`);
         const uniform = allocate(8 * grid.words.length, UNIFORM | COPY_DST);
         const entries = this.#arguments(grid, uniform, status, tensors, dims, args);
@@ -246,12 +281,18 @@ export class Kernels {
 
   /** Writes a grid's words to `uniform`, and returns its bindings. */
   #arguments(grid, uniform, status, tensors, dims, args) {
-    const words = new DataView(new ArrayBuffer(uniform.size)), entries = [{ binding: 0, resource: { buffer: uniform } }];
+    const words = new DataView(new ArrayBuffer(uniform.size)),
+      entries = [{ binding: 0, resource: { buffer: uniform } }];
     grid.words.forEach((word, number) => {
-      const own = tensors.get(word.tensor), write = (value) => words.setBigInt64(8 * number, BigInt(value), true);
+      const own = tensors.get(word.tensor),
+        write = (value) => words.setBigInt64(8 * number, BigInt(value), true);
       if (word.kind === "address") {
-        const lead = own.start % 256, size = Math.min(roundUp(lead + own.reach, 16), own.buffer.size - own.start + lead);
-        entries.push({ binding: word.binding, resource: { buffer: own.buffer, offset: own.start - lead, size: size - (size % 4) } });
+        const lead = own.start % 256,
+          size = Math.min(roundUp(lead + own.reach, 16), own.buffer.size - own.start + lead);
+        entries.push({
+          binding: word.binding,
+          resource: { buffer: own.buffer, offset: own.start - lead, size: size - (size % 4) },
+        });
         write(lead / own.unit);
       } else if (word.kind === "status") entries.push({ binding: word.binding, resource: { buffer: status } });
       else if (word.kind === "stride") write(own.strides[word.axis]);

@@ -12,7 +12,8 @@ pub fn dot(title: &str, graphs: &[Graph]) -> String {
             let (label, (fill, outline)) = ([&node.label, &node.detail].map(|line| escape(line)), node.kind.colours());
             let style = if node.kind == Kind::Grid { "filled" } else { "filled,rounded" };
             text += &format!(
-                "    n{own}_{number} [label=\"{}\", shape=box, style=\"{style}\", fillcolor=\"{fill}\", color=\"{outline}\"];\n",
+                "    n{own}_{number} [label=\"{}\", shape=box, style=\"{style}\", \
+                 fillcolor=\"{fill}\", color=\"{outline}\"];\n",
                 label.join("\\n")
             );
         }

@@ -49,7 +49,8 @@ pub fn svg(title: &str, graphs: &[Graph]) -> String {
     }
     let (width, height, title) = ((left - MARGIN).ceil(), (height + HEADING + 2.0 * MARGIN).ceil(), escape(title));
     format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\" \
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" \
+         viewBox=\"0 0 {width} {height}\" \
          font-family=\"ui-monospace, monospace\" font-size=\"13\" text-anchor=\"middle\">\n<title>{title}</title>\n\
          <rect width=\"100%\" height=\"100%\" rx=\"6\" fill=\"#fff\"/>\n{body}</svg>\n"
     )

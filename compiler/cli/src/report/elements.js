@@ -22,17 +22,47 @@ const plural = (number, word) => `${number} ${word}${number === 1 ? "" : "s"}`;
 
 /** `2.15 GFLOP`. */
 function scaled(value, unit) {
-  const step = Math.min(Math.max(Math.floor(Math.log10(value * 1.0005) / 3), unit === "s" ? -3 : 0), unit === "s" ? 0 : 5);
-  return value ? `${digits(value / 1000 ** step)} ${["n", "µ", "m", "", "k", "M", "G", "T", "P"][step + 3]}${unit}` : `0 ${unit}`;
+  const step = Math.min(
+    Math.max(Math.floor(Math.log10(value * 1.0005) / 3), unit === "s" ? -3 : 0),
+    unit === "s" ? 0 : 5,
+  );
+  return value
+    ? `${digits(value / 1000 ** step)} ${["n", "µ", "m", "", "k", "M", "G", "T", "P"][step + 3]}${unit}`
+    : `0 ${unit}`;
 }
 
 /** A heading that starts with `>` is that of a column of numbers. A column with nothing in it is left out. */
 function table(headings, rows) {
   const columns = [...headings.keys()].filter((at) => rows.some(({ cells }) => cells[at]));
   const cell = (tag, at, content) => html(tag, { class: headings[at].startsWith(">") && "number" }, content);
-  return html("div", { class: "scroll" }, html("table", {},
-    html("thead", {}, html("tr", {}, columns.map((at) => cell("th", at, headings[at].replace(">", ""))))),
-    html("tbody", {}, rows.map(({ cells, kind }) => html("tr", { class: kind }, columns.map((at) => cell("td", at, cells[at])))))));
+  return html(
+    "div",
+    { class: "scroll" },
+    html(
+      "table",
+      {},
+      html(
+        "thead",
+        {},
+        html(
+          "tr",
+          {},
+          columns.map((at) => cell("th", at, headings[at].replace(">", ""))),
+        ),
+      ),
+      html(
+        "tbody",
+        {},
+        rows.map(({ cells, kind }) =>
+          html(
+            "tr",
+            { class: kind },
+            columns.map((at) => cell("td", at, cells[at])),
+          ),
+        ),
+      ),
+    ),
+  );
 }
 
 /** Prose in which names stand between backquotes. */

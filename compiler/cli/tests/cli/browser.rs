@@ -7,9 +7,9 @@ use std::process::Stdio;
 
 use crate::harness::Scratch;
 
-const FLAGS: &str = "--headless --no-first-run --disable-background-networking --disable-component-update --disable-sync \
-    --disable-quic --disable-dev-shm-usage --user-data-dir=profile --allow-file-access-from-files --enable-logging=stderr \
-    --enable-unsafe-webgpu --use-webgpu-adapter=swiftshader --window-size=1400,900";
+const FLAGS: &str = "--headless --no-first-run --disable-background-networking --disable-component-update \
+    --disable-sync --disable-quic --disable-dev-shm-usage --user-data-dir=profile --allow-file-access-from-files \
+    --enable-logging=stderr --enable-unsafe-webgpu --use-webgpu-adapter=swiftshader --window-size=1400,900";
 
 /// After this many seconds a browser that has hung is ended.
 const PATIENCE: &str = "600";

@@ -52,7 +52,8 @@ fn each_kind_of_change_is_named() {
         kernels::softmax: removed, with 2 artifacts
 
         artifacts: 1 changed, 1 added, 3 removed, 2 the same
-    "#]].assert_eq(&diff("diff old new --code"));
+    "#]]
+    .assert_eq(&diff("diff old new --code"));
     let data: serde_json::Value = serde_json::from_str(&diff("diff new new --json")).unwrap();
     assert_eq!(data, serde_json::json!({ "changes": [], "unchanged": 4 }));
 }

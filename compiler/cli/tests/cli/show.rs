@@ -144,12 +144,17 @@ fn the_graph_shows_fusion_and_keeps_names_as_text() {
     scratch.write_bundles("kernels.bundle", &[classify]);
     let labels = |graph: &serde_json::Value| {
         let nodes = graph["nodes"].as_array().unwrap().iter().map(|node| node["label"].as_str().unwrap());
-        format!("{} {}", nodes.collect::<Vec<_>>().join(" / "), graph["edges"])
+        format!("{}\n{}", nodes.collect::<Vec<_>>().join(" / "), graph["edges"])
     };
     let graphs = scratch.json("show classify --emit graph");
+    let [written, fused] = [0, 1].map(|at| labels(&graphs[at]));
     expect![[r#"
-        x / w / grid 0: dot / product / <b>"&\ / grid 1 / scores / grid 2: reduce / y [[0,2],[1,2],[2,3],[4,5],[3,5],[5,6],[6,7],[7,8]]
-        x / w / <b>"&\ / grid 0: dot / scores / grid 1: reduce / y [[0,3],[1,3],[2,3],[3,4],[4,5],[5,6]]"#]].assert_eq(&format!("{}\n{}", labels(&graphs[0]), labels(&graphs[1])));
+        x / w / grid 0: dot / product / <b>"&\ / grid 1 / scores / grid 2: reduce / y
+        [[0,2],[1,2],[2,3],[4,5],[3,5],[5,6],[6,7],[7,8]]
+        x / w / <b>"&\ / grid 0: dot / scores / grid 1: reduce / y
+        [[0,3],[1,3],[2,3],[3,4],[4,5],[5,6]]
+    "#]]
+    .assert_eq(&format!("{written}\n{fused}\n"));
     let [dot, svg] = ["graph", "svg"].map(|form| scratch.run(&format!("show classify --emit {form}")).success());
     assert!(dot.contains(r#"[label="<b>\"&amp;\\\nf32[N]""#) && dot.contains("n1_0 -> n1_3;"), "{dot}");
     assert!(svg.contains(r#">&lt;b&gt;"&amp;\</text>"#) && !svg.contains("<b>"), "{svg}");

@@ -45,7 +45,9 @@ static int measure(Slot *slot, const int64_t *strides, const char *name) {
 
 static int admit(Slot *slot, const tilekiln_tensor *given, const char *name) {
     if (!given) return FAIL(INVALID, "%s is NULL", name);
-    if (given->dtype < 0 || given->dtype >= TYPES) return FAIL(INVALID, "%s has the unknown type %d", name, given->dtype);
+    if (given->dtype < 0 || given->dtype >= TYPES) {
+        return FAIL(INVALID, "%s has the unknown type %d", name, given->dtype);
+    }
     if (given->rank < 0 || given->rank > MOST_AXES) return FAIL(INVALID, "%s has the rank %d", name, given->rank);
     if (given->rank > 0 && !given->shape) return FAIL(INVALID, "the shape of %s is NULL", name);
     slot->data = given->data, slot->dtype = given->dtype, slot->rank = given->rank;
@@ -140,10 +142,14 @@ static int check_overlaps(const Instance *instance, const Slot *slots) {
     const Param *params = instance->params;
     for (size_t at = 0; at < instance->params_count; at++) {
         if (params[at].role != WRITE || slots[at].bytes == 0) continue;
-        if (may_overlap_itself(&slots[at])) return FAIL(INVALID, "%s is written to, but overlaps itself", params[at].name);
+        if (may_overlap_itself(&slots[at])) {
+            return FAIL(INVALID, "%s is written to, but overlaps itself", params[at].name);
+        }
         for (size_t other = 0; other < instance->params_count; other++) {
             uintptr_t a = (uintptr_t)slots[at].data, b = (uintptr_t)slots[other].data;
-            if (other == at || slots[other].bytes == 0 || a >= b + slots[other].reach || b >= a + slots[at].reach) continue;
+            if (other == at || slots[other].bytes == 0 || a >= b + slots[other].reach || b >= a + slots[at].reach) {
+                continue;
+            }
             return FAIL(INVALID, "%s is written to, but shares memory with %s", params[at].name, params[other].name);
         }
     }

@@ -103,7 +103,9 @@ static uint64_t split(const Grid *grid, const int64_t *lengths, uint64_t *spans,
             if (__builtin_mul_overflow(tasks, divide_up(lengths[at], spans[at]), &tasks)) return UINT64_MAX;
             if (divide_up(spans[at], cuts[at].step) > most) most = divide_up(spans[at], cuts[at].step), widest = at;
         }
-        if (most == 1 || tasks >= 100 * threads || 100 * tasks >= 90 * divide_up(tasks, threads) * threads) return tasks;
+        if (most == 1 || tasks >= 100 * threads || 100 * tasks >= 90 * divide_up(tasks, threads) * threads) {
+            return tasks;
+        }
         spans[widest] = balance(&cuts[widest], lengths[widest], (most - 1) * cuts[widest].step);
     }
 }
@@ -115,7 +117,9 @@ static uint64_t threads_for(const Call *call, const Grid *grid) {
     EACH(term, grid, work) {
         double product = term->cycles;
         int64_t value;
-        EACH(factor, term, factors) product *= !evaluate(factor, call->dims, &value) ? 1 : value > 0 ? (double)value : 0;
+        EACH(factor, term, factors) {
+            product *= !evaluate(factor, call->dims, &value) ? 1 : value > 0 ? (double)value : 0;
+        }
         cycles += product;
     }
     double wanted = cycles / CYCLES_PER_THREAD;
@@ -154,7 +158,8 @@ static int run_grid(const Call *call, const Grid *grid, bool is_rehearsal) {
     if (!job.scratch) return FAIL(OUT_OF_MEMORY, "cannot allocate scratch for %" PRIu64 " threads", job.threads);
     uint32_t failed = is_rehearsal ? 0 : run_job(&job);
     if (failed == 0) return TILEKILN_OK;
-    return FAIL(ASSERTION, "%s", failed <= call->artifact->assertions_count ? call->artifact->assertions[failed - 1] : "");
+    const Artifact *artifact = call->artifact;
+    return FAIL(ASSERTION, "%s", failed <= artifact->assertions_count ? artifact->assertions[failed - 1] : "");
 }
 
 /* A kernel may store any byte but zero for true, and a caller's bool must be 1. */
@@ -163,7 +168,9 @@ static void mend_bools(const Slot *slot, int axis, uint8_t *at) {
         *at = *at != 0;
         return;
     }
-    for (int64_t step = 0; step < slot->shape[axis]; step++) mend_bools(slot, axis + 1, at + step * slot->strides[axis]);
+    for (int64_t step = 0; step < slot->shape[axis]; step++) {
+        mend_bools(slot, axis + 1, at + step * slot->strides[axis]);
+    }
 }
 
 static int attempt(const Kernel *kernel, const tilekiln_tensor *const *given, size_t most_slots, size_t most_dims) {
@@ -180,7 +187,9 @@ static int attempt(const Kernel *kernel, const tilekiln_tensor *const *given, si
     if ((status = read_dims(call.instance, call.slots, dims))) return status;
     if ((status = check_overlaps(call.instance, call.slots))) return status;
     call.artifact = select_artifact(call.instance, dims);
-    if (!call.artifact) return FAIL(UNSUPPORTED, "this library has no code for the CPU's rungs, or for the one that is set");
+    if (!call.artifact) {
+        return FAIL(UNSUPPORTED, "this library has no code for the CPU's rungs, or for the one that is set");
+    }
     if ((status = place_temps(&call))) return status;
     EACH(grid, call.artifact, grids) if ((status = run_grid(&call, grid, true))) return status;
     EACH(grid, call.artifact, grids) if ((status = run_grid(&call, grid, false))) break;

@@ -43,7 +43,8 @@ static void check_refusals(void) {
     REFUSED(tk_softmax(VIEW(NULL, TILEKILN_F32, 2, 3, 4), out), TILEKILN_INVALID, "the data of `x` is NULL");
     REFUSED(tk_softmax(VIEW(x, 99, 2, 3, 4), out), TILEKILN_INVALID, "`x` has the unknown type 99");
     REFUSED(tk_softmax(VIEW(x, TILEKILN_F32, 17, 1), out), TILEKILN_INVALID, "`x` has the rank 17");
-    REFUSED(tk_softmax(VIEW(x, TILEKILN_I32, 2, 3, 4), out), TILEKILN_INVALID, "`x` is i32[3, 4], but must be f32[R, C]");
+    REFUSED(tk_softmax(VIEW(x, TILEKILN_I32, 2, 3, 4), out), TILEKILN_INVALID,
+            "`x` is i32[3, 4], but must be f32[R, C]");
     REFUSED(tk_softmax(VIEW(x, TILEKILN_F32, 2, -3, 4), out), TILEKILN_INVALID, "axis 0 of `x` has the extent -3");
     REFUSED(tk_softmax(VIEW(x, TILEKILN_F32, 2, 1LL << 40, 1LL << 40), out), TILEKILN_INVALID, "limit of 2^48 bytes");
     REFUSED(tk_softmax(VIEW((char *)x + 1, TILEKILN_F32, 2, 1, 1), out), TILEKILN_INVALID, "not aligned to 4 bytes");
@@ -55,7 +56,8 @@ static void check_refusals(void) {
     REFUSED(tk_softmax(in, &odd), TILEKILN_INVALID, "axis 0 of `y` has the negative stride -4");
     REFUSED(tk_scale(VIEW(x, TILEKILN_F16, 1, 4), 2, VIEW(y, TILEKILN_F32, 1, 4)), TILEKILN_INVALID,
             "`y` is f32[4], but must be f16[N] (the instances are T = f32; T = f16)");
-    REFUSED(tk_lower(VIEW(x, TILEKILN_F32, 2, 3, 3), VIEW(y, TILEKILN_F32, 1, 1)), TILEKILN_INVALID, "f32[N / 2], where N = 3");
+    REFUSED(tk_lower(VIEW(x, TILEKILN_F32, 2, 3, 3), VIEW(y, TILEKILN_F32, 1, 1)), TILEKILN_INVALID,
+            "f32[N / 2], where N = 3");
     REFUSED(tk_set_threads(-1), TILEKILN_INVALID, "not -1");
     REFUSED(tk_set_rung("sm_80"), TILEKILN_INVALID, "`sm_80` is not a rung");
     (void)CHECK(y[0] == 7 && y[1] == 0);

@@ -1,15 +1,27 @@
 // Uses the report as a reader would, and says what it sees.
 
 export default async function () {
-  const frame = document.body.appendChild(Object.assign(document.createElement("iframe"), { width: 1300, height: 800 }));
+  const frame = document.body.appendChild(
+    Object.assign(document.createElement("iframe"), { width: 1300, height: 800 }),
+  );
   const next = (target, event) => new Promise((resolve) => target.addEventListener(event, resolve, { once: true }));
   frame.src = "tilekiln-report.html";
   await next(frame, "load");
-  const page = frame.contentWindow, seen = [], errors = [];
+  const page = frame.contentWindow,
+    seen = [],
+    errors = [];
   page.addEventListener("error", ({ message }) => errors.push(message));
   const all = (selector) => [...page.document.querySelectorAll(selector)];
-  const note = (what, selector) => seen.push(`${what}: ${all(selector).map((one) => one.textContent.trim()).join(" | ")}`);
-  const press = (name) => all("button").find((button) => button.textContent === name).click();
+  const note = (what, selector) =>
+    seen.push(
+      `${what}: ${all(selector)
+        .map((one) => one.textContent.trim())
+        .join(" | ")}`,
+    );
+  const press = (name) =>
+    all("button")
+      .find((button) => button.textContent === name)
+      .click();
   const visit = async (link) => {
     link.click();
     await next(page, "hashchange");

@@ -4,7 +4,7 @@ const KEYWORDS =
   "kernel|temp|check|grid|for|in|if|else|while|loop|carry|yield|break|continue|return|store|scatter|" +
   "atomic|assert|over|plus|pub|fn|let|mut|var|const|unsafe|function";
 const TOKENS = new RegExp(
-  `(//.*)|("(?:[^"\\\\]|\\\\.)*")|(%\\w+)|\\b(${KEYWORDS})\\b|\\b([iuf](?:8|16|32|64)|bf16|bool)\\b|\\b(\\d[\\w.]*)`,
+  `(//.*)|("(?:[^"\\\\]|\\\\.)*")|(%\\w+)|\\b(${KEYWORDS})\\b|\\b([iuf](?:8|16|32|64)|bf16|bool)\\b|\\b(\\d\\w*(?:\\.\\d\\w*)?)`,
   "g",
 );
 const TOKEN_KINDS = ["comment", "string", "value", "keyword", "type", "literal"];

@@ -58,7 +58,7 @@ fn fits(lines: &[String], locations: &[&Location]) -> bool {
         let Some(line) = lines.get(at.line as usize - 1) else { return false };
         let mut letters = [' '].into_iter().chain(line.chars()).skip((at.column as usize).saturating_sub(1));
         let pair = letters.next().zip(letters.next());
-        pair.is_some_and(|(before, own)| !own.is_whitespace() && !(before.is_alphanumeric() && own.is_alphanumeric()))
+        pair.is_some_and(|(before, own)| !(own.is_whitespace() || before.is_alphanumeric() && own.is_alphanumeric()))
     })
 }
 

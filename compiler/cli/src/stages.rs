@@ -110,7 +110,7 @@ pub fn portable(found: Found<'_>, form: &Form, stage: Stage) -> Result<Listing> 
     let mut kernel =
         if matches!(stage, Stage::Fuse | Stage::Fp8) { form.fused(found)?.0 } else { form.captured(found)? };
     let pass = || match stage {
-        Stage::Simplify => _ = tilekiln_passes::simplify(&mut kernel),
+        Stage::Simplify => tilekiln_passes::simplify(&mut kernel),
         Stage::Fp8 => kernel = tilekiln_passes::without_fp8(&kernel).into_owned(),
         _ => {}
     };

@@ -14,6 +14,8 @@ use crate::failure::Failure;
 
 /// What linkers and C runtimes define for any object, beyond [`tilekiln_cpu::IMPORTS`].
 const PLATFORM_SYMBOLS: &[&str] = &["_GLOBAL_OFFSET_TABLE_", "__chkstk", "___chkstk_ms", "_fltused"];
+/// What LLVM may call in place of `memset` on Apple's systems, whose C library has them, and their stack probe.
+const APPLE_SYMBOLS: &[&str] = &["bzero", "__bzero", "memset_pattern16", "___chkstk_darwin"];
 /// The bytes of a pointer, on every supported target.
 const WORD: u64 = 8;
 
@@ -57,10 +59,12 @@ impl Platform {
     /// Refuses an object that needs what a program may not have, such as Rust's panic machinery.
     pub fn check_imports(&self, bytes: &[u8]) -> Result<(), String> {
         let file = object::File::parse(bytes).map_err(|error| format!("its object file is malformed: {error}"))?;
+        let is_apple = self.format == BinaryFormat::MachO;
+        let defined = [tilekiln_cpu::IMPORTS, PLATFORM_SYMBOLS, if is_apple { APPLE_SYMBOLS } else { &[] }].concat();
         for symbol in file.symbols().filter(|symbol| symbol.is_undefined()) {
             let name = symbol.name().unwrap_or_default();
-            let name = name.strip_prefix('_').filter(|_| self.format == BinaryFormat::MachO).unwrap_or(name);
-            if !name.is_empty() && !tilekiln_cpu::IMPORTS.contains(&name) && !PLATFORM_SYMBOLS.contains(&name) {
+            let name = name.strip_prefix('_').filter(|_| is_apple).unwrap_or(name);
+            if !name.is_empty() && !defined.contains(&name) {
                 return Err(format!("its code calls `{name}`, which a program need not define"));
             }
         }
@@ -139,7 +143,7 @@ mod tests {
 
     use super::*;
 
-    /// No linker for most of these is at hand, so this reads back what one would look for.
+    /// Reads back what a linker looks for. `tests/build` links whole archives.
     #[track_caller]
     fn check(triple: &str, file_name: &str, mangling: &str) {
         let platform = Platform::of(triple).unwrap();

@@ -30,12 +30,24 @@ impl Environment {
         let text = |name| variable(name).map(|value| value.to_string_lossy().into_owned());
         let (folder, rustc) = (PathBuf::from(variable("OUT_DIR")?).join("tilekiln"), PathBuf::from(variable("RUSTC")?));
         let version = Command::new(&rustc).arg("-vV").output().map_err(|error| Failure::io("run", &rustc, &error))?;
+        let triple = text("TARGET")?;
+        check_back_end(&triple)?;
         Ok(Environment {
             package: format!("{} {}", text("CARGO_PKG_NAME")?, text("CARGO_PKG_VERSION")?),
-            toolchain: Toolchain { rustc, triple: text("TARGET")?, folder: folder.join("work") },
+            toolchain: Toolchain { rustc, triple, folder: folder.join("work") },
             folder,
             rustc_version: version.stdout,
             threads: text("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok()).unwrap_or(1).max(1),
         })
     }
+}
+
+/// Without the `cross` feature, Cranelift compiles only for the kind of processor that runs the build.
+fn check_back_end(triple: &str) -> Result<(), Failure> {
+    let is_foreign = triple.split('-').next() != Some(env::consts::ARCH) && !tilekiln_cpu::rungs(triple).is_empty();
+    if is_foreign && !cfg!(feature = "cross") {
+        let message = format!("this compiler was built without the back end for {triple}");
+        return Err(Failure::plain(message, "enable the `cross` feature of tilekiln-build"));
+    }
+    Ok(())
 }

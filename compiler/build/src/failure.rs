@@ -89,7 +89,7 @@ pub fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Diagnostic> {
     HOOK.call_once(|| {
         let previous = panic::take_hook();
         panic::set_hook(Box::new(move |panic| {
-            if !CATCHING.get() {
+            if !CATCHING.get() || cfg!(panic = "abort") {
                 return previous(panic);
             }
             let at =

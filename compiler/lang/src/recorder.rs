@@ -145,6 +145,11 @@ pub fn peek<R>(act: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
 
 /// Ends the capture. This bypasses the panic hook, so nothing is printed.
 pub fn refuse(diagnostic: Diagnostic) -> ! {
+    // `-Cpanic=abort` in RUSTFLAGS reaches build.rs too, and then nothing could catch and report it.
+    if cfg!(panic = "abort") {
+        eprintln!("error: {diagnostic}");
+        std::process::exit(1);
+    }
     panic::resume_unwind(Box::new(diagnostic))
 }
 

@@ -159,6 +159,7 @@ fn compile_grids(
         }
         let threads = program.threads + program.producers;
         let code = GpuGrid { source, entry, words: program.words, groups, threads, shared };
+        #[cfg(feature = "naga")]
         if target.is_wgsl() {
             let refuse = |error| Diagnostic::new(&grid.location, format!("naga refuses this grid's shader: {error}"));
             print::wgsl::validate(&code.source_for_naga(), &features).map_err(refuse)?;

@@ -52,7 +52,8 @@ def parse_arguments() -> argparse.Namespace:
     args.peers = [peer for peer in PEERS if peer in args.only] or PEERS
     args.sections = [section for section in SECTIONS if section in args.only]
     if tilekiln.NAME in args.peers:
-        args.sections = args.sections or SECTIONS
+        # `building` makes five cold builds, so it runs only when it is named.
+        args.sections = args.sections or [section for section in SECTIONS if section != "building"]
     elif set(args.sections) - {"speed"}:
         parser.error(f"every section but speed measures {tilekiln.NAME}: add --only {tilekiln.NAME}")
     else:
@@ -63,7 +64,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     args = parse_arguments()
     # Every build ends before the first timing begins.
-    if tilekiln.NAME in args.peers and set(args.sections) - {"rebuild", "scaling", "llm", "ptx"}:
+    if tilekiln.NAME in args.peers and set(args.sections) - {"rebuild", "scaling", "building", "llm", "ptx"}:
         tilekiln.binary("release")
     if "debug" in args.sections:
         tilekiln.binary("dev")

@@ -1,8 +1,9 @@
-"""What tilekiln costs besides its kernels' time: a launch, memory and a rebuild; and what fusion saves."""
+"""What tilekiln costs besides its kernels' time: a launch, memory and builds; and what fusion saves."""
 
 import timeit
 from dataclasses import dataclass
 
+from harness.building import figures
 from harness.peers import tilekiln
 from harness.peers.variants import threads
 from harness.rebuild import EDITS, Scratch
@@ -15,10 +16,12 @@ class Cost:
     what: str
     value: float
     unit: str
-    limit: float  # the aim is to stay under it, or at zero
+    limit: float | None  # the aim, if there is one, is to stay under it, or at zero
     is_floor: bool = False  # the aim is to reach it instead
 
     def met(self) -> bool:
+        if self.limit is None:
+            return True
         if self.is_floor:
             return self.value >= self.limit
         return self.value < self.limit or self.value == 0
@@ -55,17 +58,34 @@ def memory(names: list[str], _rounds: int) -> list[Cost]:
     return costs
 
 
+def built() -> Scratch:
+    scratch = Scratch()
+    scratch.build()
+    return scratch
+
+
 def rebuild(names: list[str], rounds: int) -> list[Cost]:
     kernels = [kernel for kernel in EDITS if any(WORKLOADS[name].op == kernel for name in names)]
     if not kernels:
         return []
-    scratch = Scratch()
+    scratch = built()
     best = {kernel: min(scratch.edit_and_build(kernel) for _ in range(rounds)) for kernel in kernels}
     return [Cost(f"rebuild after editing {kernel}", seconds, "s", 3) for kernel, seconds in best.items()]
 
 
 def scaling(_names: list[str], _rounds: int) -> list[Cost]:
-    return [Cost(what, ratio, "times as long", 15) for what, ratio in ratios(Scratch()).items()]
+    return [Cost(what, ratio, "times as long", 15) for what, ratio in ratios(built()).items()]
 
 
-COSTS = {"launch": launch, "fusion": fusion, "memory": memory, "rebuild": rebuild, "scaling": scaling}
+def building(_names: list[str], rounds: int) -> list[Cost]:
+    return [Cost(*figure) for figure in figures(rounds)]
+
+
+COSTS = {
+    "launch": launch,
+    "fusion": fusion,
+    "memory": memory,
+    "rebuild": rebuild,
+    "scaling": scaling,
+    "building": building,
+}

@@ -23,19 +23,18 @@ EDITS = {
 
 
 class Scratch:
-    """A built copy of the quickstart. It stays in target/, so that only the first run compiles the dependencies."""
+    """A copy of the quickstart. It stays in target/, so that only the first run compiles the dependencies."""
 
-    def __init__(self) -> None:
-        self.folder = ROOT / "target" / "bench-rebuild"
+    def __init__(self, name: str = "bench-rebuild", default_features: bool = True, profiles: str = "") -> None:
+        self.folder = ROOT / "target" / name
         shutil.rmtree(self.folder / "src", ignore_errors=True)
         shutil.copytree(QUICKSTART / "src", self.folder / "src", copy_function=shutil.copyfile)
         shutil.copyfile(QUICKSTART / "build.rs", self.folder / "build.rs")
         shutil.copyfile(ROOT / "Cargo.lock", self.folder / "Cargo.lock")
-        (self.folder / "Cargo.toml").write_text(manifest())
+        (self.folder / "Cargo.toml").write_text(manifest(default_features) + profiles)
         self.original = (QUICKSTART / "src" / "kernels.rs").read_text()
         self.constants: dict[str, float] = {}
         print(f"building a copy of the quickstart in {self.folder}", file=sys.stderr)
-        self.build()
 
     def edit_and_build(self, kernel: str) -> float:
         """Change `kernel` alone, and return the seconds that `cargo build` then takes."""
@@ -50,17 +49,26 @@ class Scratch:
         (self.folder / "src" / "kernels.rs").write_text(source)
         return self.build()
 
-    def build(self) -> float:
+    def edit_host(self) -> float:
+        """Change a constant of the program, and return the seconds that `cargo build` then takes."""
+        source, old = (QUICKSTART / "src" / "main.rs").read_text(), "from_millis(200)"
+        if old not in source:
+            raise BenchError(f"the quickstart's program no longer holds `{old}`")
+        (self.folder / "src" / "main.rs").write_text(source.replace(old, f"from_nanos({random.getrandbits(28)})"))
+        return self.build()
+
+    def build(self, *options: str) -> float:
         overrides = ("CARGO_PROFILE_", "CARGO_BUILD_", "CARGO_TARGET_DIR", "CARGO_INCREMENTAL", "RUSTFLAGS")
         env = {key: value for key, value in os.environ.items() if not key.startswith(overrides)}
         start = time.perf_counter()
-        done = subprocess.run(["cargo", "build"], cwd=self.folder, env=env, capture_output=True, text=True, check=False)
+        command = ["cargo", "build", *options]
+        done = subprocess.run(command, cwd=self.folder, env=env, capture_output=True, text=True, check=False)
         if done.returncode:
             raise BenchError(f"the copy of the quickstart did not build:\n{done.stderr[-2000:]}")
         return time.perf_counter() - start
 
 
-def manifest() -> str:
+def manifest(default_features: bool) -> str:
     """The quickstart's dependencies, with what they inherit from the workspace written out."""
     workspace = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]
     quickstart = tomllib.loads((QUICKSTART / "Cargo.toml").read_text())
@@ -74,6 +82,7 @@ def manifest() -> str:
                 base = QUICKSTART
             if "path" in keys:
                 keys["path"] = str(base / keys["path"])
+            keys["default-features"] = default_features
             lines += [f"[{table}.{name}]", *(f"{key} = {json.dumps(value)}" for key, value in keys.items())]
     return "\n".join(lines) + "\n"
 

@@ -49,7 +49,8 @@ def print_report(report: Report) -> None:
         print()
     for cost in report.costs:
         aim = f"{'' if cost.is_floor else 'under '}{cost.limit:g}" if cost.limit else "none"
-        print(f"{cost.what:<52}{cost.value:>9.4g} {cost.unit:<14}aim: {aim:<12}{verdict(cost.met())}")
+        judged = "" if cost.limit is None else f"aim: {aim:<12}{verdict(cost.met())}"
+        print(f"{cost.what:<52}{cost.value:>9.4g} {cost.unit:<14}{judged}".rstrip())
     if report.llm:
         print_generations(report.llm)
     if report.ptx:

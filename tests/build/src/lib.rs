@@ -6,8 +6,9 @@ pub mod control;
 pub mod debugging;
 #[doc(hidden)]
 pub mod folding;
+pub mod process;
 mod project;
 #[doc(hidden)]
 pub mod spellings;
 
-pub use project::Project;
+pub use project::{BUILD, Project, root};

@@ -5,24 +5,29 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::process::{self, Outcome};
+
+/// The build.rs of the manual.
+pub const BUILD: &str = include_str!("../../../examples/quickstart/build.rs");
+
+/// This checkout.
+pub fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
+}
+
 /// A package that depends on tilekiln, without the runtime's GPU devices.
 pub struct Project {
     name: String,
-    folder: PathBuf,
-    target: PathBuf,
-}
-
-/// What a run of Cargo did.
-struct Outcome {
-    success: bool,
-    stdout: String,
-    stderr: String,
+    /// Where its manifest is.
+    pub folder: PathBuf,
+    /// Cargo's target folder.
+    pub target: PathBuf,
 }
 
 impl Project {
     /// An empty package in `scratch/folder`, where `scratch` is a test's `CARGO_TARGET_TMPDIR`. Nothing of it is built.
     pub fn new(scratch: &str, folder: &str, name: &str, edition: &str) -> Project {
-        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap();
+        let root = root();
         let target = Path::new(scratch).parent().unwrap().to_owned();
         let project = Project { name: name.into(), folder: Path::new(scratch).join("projects").join(folder), target };
         if project.folder.exists() {
@@ -50,11 +55,23 @@ impl Project {
         self
     }
 
+    /// Replaces a piece of one of its files.
+    #[track_caller]
+    pub fn edit(&self, path: &str, old: &str, new: &str) -> &Project {
+        let text = fs::read_to_string(self.folder.join(path)).unwrap();
+        assert!(text.contains(old), "{path} lacks `{old}`");
+        self.write(path, &text.replace(old, new))
+    }
+
+    /// Turns off the compiler's default features too.
+    pub fn cpu_only(&self) -> &Project {
+        self.edit("Cargo.toml", "tilekiln-build = { ", "tilekiln-build = { default-features = false, ")
+    }
+
     /// Lists another package under both `[dependencies]` and `[build-dependencies]`.
     pub fn depend_on(&self, other: &Project) -> &Project {
-        let manifest = fs::read_to_string(self.folder.join("Cargo.toml")).unwrap();
         let line = format!("dependencies]\n{} = {{ path = {:?} }}\n", other.name, other.folder);
-        self.write("Cargo.toml", &manifest.replace("dependencies]\n", &line))
+        self.edit("Cargo.toml", "dependencies]\n", &line)
     }
 
     /// What a `cargo check` that must fail says of the user's source.
@@ -62,7 +79,7 @@ impl Project {
     /// rustc words its own errors differently in each release, so only their first lines and places are kept.
     #[track_caller]
     pub fn refusal(&self) -> String {
-        let outcome = self.cargo(&["check", "--message-format=short"]);
+        let outcome = Outcome::of(&mut self.cargo(&["check", "--message-format=short"]));
         assert!(!outcome.success, "the build succeeded");
         let lines: Vec<&str> = match outcome.stderr.split_once("--- stderr\n") {
             Some((_, script)) => {
@@ -73,30 +90,40 @@ impl Project {
         lines.join("\n") + "\n"
     }
 
-    fn cargo(&self, args: &[&str]) -> Outcome {
-        let mut command = Command::new(env!("CARGO"));
-        command.args(["--offline", "--quiet", "--color=never"]).args(args).current_dir(&self.folder);
-        command.env("CARGO_TARGET_DIR", &self.target).env("RUST_BACKTRACE", "1");
-        command.env_remove("TILEKILN_DEVICE").env_remove("TILEKILN_TARGETS");
-        let output = command.output().unwrap();
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Outcome { success: output.status.success(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    /// Cargo, in the package's folder.
+    pub fn cargo(&self, args: &[&str]) -> Command {
+        let mut command = process::cargo(&self.folder, &self.target);
+        command.arg("--offline").args(args);
+        command
     }
 
     /// Runs Cargo, which must succeed without a warning, and returns what it printed.
     #[track_caller]
     pub fn succeed(&self, args: &[&str]) -> String {
-        let outcome = self.cargo(args);
-        assert!(outcome.success && outcome.stderr.is_empty(), "cargo {args:?}:\n{}{}", outcome.stdout, outcome.stderr);
-        outcome.stdout
+        process::succeed(&mut self.cargo(args))
+    }
+
+    /// Runs the built build.rs as `cargo build --target TRIPLE` would, which needs no standard library for the target.
+    ///
+    /// It compiles the base rung alone, into the package's folder `TRIPLE/tilekiln/lib`.
+    pub fn run_script_for(&self, triple: &str) -> Outcome {
+        let mut script = Command::new(self.build_folder("build-script-build").join("build-script-build"));
+        script.current_dir(&self.folder).env("OUT_DIR", self.folder.join(triple)).env("TARGET", triple);
+        script.env("CARGO_MANIFEST_DIR", &self.folder).env("CARGO_PKG_NAME", &self.name).env("RUSTC", "rustc");
+        Outcome::of(script.env("TILEKILN_TARGETS", "cpu:x86-64-v2"))
     }
 
     /// The folder that holds the build script's output and its `OUT_DIR`.
-    fn script_folder(&self) -> PathBuf {
+    pub fn script_folder(&self) -> PathBuf {
+        self.build_folder("out")
+    }
+
+    /// The one of the package's folders in `target/debug/build` that holds `entry`.
+    fn build_folder(&self, entry: &str) -> PathBuf {
         let folders = fs::read_dir(self.target.join("debug/build")).unwrap().map(|entry| entry.unwrap().path());
         let is_ours = |folder: &PathBuf| {
             let name = folder.file_name().unwrap().to_string_lossy();
-            name.rsplit_once('-').is_some_and(|(name, _)| name == self.name) && folder.join("out").exists()
+            name.rsplit_once('-').is_some_and(|(name, _)| name == self.name) && folder.join(entry).exists()
         };
         let [folder] = folders.filter(is_ours).collect::<Vec<_>>().try_into().unwrap();
         folder

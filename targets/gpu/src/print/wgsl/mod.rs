@@ -29,6 +29,7 @@ pub fn print(program: &Program, interface: &Interface, target: &Target, entry: &
 }
 
 /// Checks a shader against core WebGPU and `features`, and gives naga's complaint if it has one.
+#[cfg(feature = "naga")]
 pub fn validate(source: &str, features: &BTreeSet<Feature>) -> Result<(), String> {
     use naga::valid::{Capabilities, ValidationFlags, Validator};
     let capabilities = features.iter().map(|feature| match feature {

@@ -1,9 +1,8 @@
-//! Builds users' crates with Cargo.
+//! Edits, caching, tuning and mistakes in a crate of kernels.
 
-use tilekiln_build_tests::Project;
+use tilekiln_build_tests::{BUILD, Project};
 
-const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
-const BUILD: &str = include_str!("../../../examples/quickstart/build.rs");
+use crate::SCRATCH;
 
 /// Two small kernels, of which the second holds a line number in its code.
 const TWO_KERNELS: &str = "use tilekiln::kernel::*;
@@ -22,14 +21,14 @@ pub fn refuse(y: &mut Tensor<i32, N>) {
 ";
 
 /// Prints what the two kernels do.
-const RUN_TWO: &str = "fn main() {
+pub const RUN_TWO: &str = "fn main() {
     let mut y = tilekiln::Tensor::<i32>::zeros(&tilekiln::Device::cpu().unwrap(), [2]).unwrap();
     kernels::fill(&mut y).unwrap();
     println!(\"{:?} {}\", y.to_vec().unwrap(), kernels::refuse(&mut y).unwrap_err());
 }
 ";
 
-fn two_kernels(folder: &str, name: &str) -> Project {
+pub fn two_kernels(folder: &str, name: &str) -> Project {
     let project = Project::new(SCRATCH, folder, name, "2024");
     project.write("build.rs", BUILD).write("src/kernels.rs", TWO_KERNELS);
     project.write("src/main.rs", &format!("mod kernels;\n{RUN_TWO}"));
@@ -37,22 +36,29 @@ fn two_kernels(folder: &str, name: &str) -> Project {
 }
 
 #[track_caller]
-fn check_two(output: &str, value: i32, line: u32) {
+pub fn check_two(output: &str, value: i32, line: u32) {
     let (values, place) = (format!("[{value}, {value}] "), format!("src/kernels.rs:{line}:9"));
     assert!(output.starts_with(&values) && output.contains(&place), "{output}");
 }
 
 #[test]
 fn the_five_kernels_build_in_edition_2021() {
-    let project = Project::new(SCRATCH, "five", "user-five", "2021");
-    project.write("build.rs", BUILD).write("src/main.rs", include_str!("../fixtures/main.rs"));
-    project.write("src/kernels.rs", include_str!("../../../examples/quickstart/src/kernels.rs"));
-    let output = project.succeed(&["run"]);
-    let values: Vec<f64> =
-        output.trim().trim_matches(['[', ']']).split(", ").map(|text| text.parse().unwrap()).collect();
-    let expected = [1.0, 2.0, 3.0, 1.0, 2.0, 3.0].map(|x: f64| x.exp() / (1f64.exp() + 2f64.exp() + 3f64.exp()));
-    assert_eq!(values.len(), 6);
-    assert!(values.iter().zip(expected).all(|(value, expected)| (value - expected).abs() < 1e-6), "{output}");
+    crate::run_the_first_program(&Project::new(SCRATCH, "five", "user-five", "2021"));
+}
+
+#[test]
+fn a_host_edit_does_not_run_the_build_script() {
+    let project = two_kernels("host", "user-host");
+    check_two(&project.succeed(&["run"]), 7, 11);
+    let ran = || project.script_folder().join("output").metadata().unwrap().modified().unwrap();
+    let first = ran();
+    project.write("src/more.rs", "pub const LENGTH: usize = 3;");
+    project.edit("src/main.rs", "[2]", "[more::LENGTH]").edit("src/main.rs", "mod kernels;", "mod kernels; mod more;");
+    assert!(project.succeed(&["run"]).starts_with("[7, 7, 7]"));
+    assert_eq!(ran(), first);
+    project.edit("src/kernels.rs", "7", "8");
+    assert!(project.succeed(&["run"]).starts_with("[8, 8, 8]"));
+    assert_ne!(ran(), first);
 }
 
 #[test]

@@ -65,7 +65,15 @@ impl Project {
 
     /// Turns off the compiler's default features too.
     pub fn cpu_only(&self) -> &Project {
-        self.edit("Cargo.toml", "tilekiln-build = { ", "tilekiln-build = { default-features = false, ")
+        // The command's macros turn on these features of the compiler's dependencies. With them here too, one build
+        // of Cranelift serves both.
+        let shared = "memchr = '2'\nsyn = { version = '3', features = ['full'] }";
+        self.edit(
+            "Cargo.toml",
+            "tilekiln-build = { ",
+            &format!("{shared}\ntilekiln-build = {{ default-features = false, "),
+        );
+        self.edit("Cargo.toml", "[profile.dev]", "[profile.dev]\nincremental = false")
     }
 
     /// Lists another package under both `[dependencies]` and `[build-dependencies]`.

@@ -44,7 +44,10 @@ fn run_user(folder: &Path, name: &str, source: &str) -> Project {
 fn install_command(user: &Project, source: &[&str]) {
     let prefix = user.folder.join("prefix");
     let mut install = user.cargo(&["install", "--locked", "--no-default-features", "--debug"]);
-    succeed(install.args(["--config", "profile.dev.debug = false", "--root"]).arg(&prefix).args(source));
+    for setting in ["debug = false", "incremental = false", "package.tilekiln-ir.opt-level = 0"] {
+        install.args(["--config", &format!("profile.dev.{setting}")]);
+    }
+    succeed(install.arg("--root").arg(&prefix).args(source));
     fs::write(user.folder.join("program"), user.program()).unwrap();
     let mut list = Command::new(prefix.join("bin/tilekiln"));
     let listing = succeed(list.args(["list", "--from", "program"]).current_dir(&user.folder));

@@ -118,7 +118,7 @@ impl Project {
         let mut script = Command::new(self.build_folder("build-script-build").join("build-script-build"));
         script.current_dir(&self.folder).env("OUT_DIR", self.folder.join(triple)).env("TARGET", triple);
         script.env("CARGO_MANIFEST_DIR", &self.folder).env("CARGO_PKG_NAME", &self.name).env("RUSTC", "rustc");
-        Outcome::of(script.env("TILEKILN_TARGETS", "cpu:x86-64-v2"))
+        Outcome::of(script.env("CARGO_PKG_VERSION", "0.0.0").env("TILEKILN_TARGETS", "cpu:x86-64-v2"))
     }
 
     /// The folder that holds the build script's output and its `OUT_DIR`.

@@ -23,7 +23,8 @@ pub fn compile(functions: &[Function], arch: Arch, triple: &str) -> Result<Vec<u
     let mut flags = settings::builder();
     // The builder has shared and hoisted already. Cranelift's optimiser would reorder a dot's loads into spills.
     flags.set("opt_level", "none")?;
-    flags.set("is_pic", "true")?;
+    // COFF has no table of addresses on aarch64. There a callee's address lies in the code, which the loader relocates.
+    flags.set("is_pic", if arch == Arch::Aarch64 && triple.contains("-windows") { "false" } else { "true" })?;
     flags.set("enable_probestack", "true")?;
     flags.set("probestack_strategy", "inline")?;
     // build.rs runs unoptimised, where this check takes most of the time.

@@ -58,7 +58,7 @@ fn check(triple: &str, format: BinaryFormat, file: &str, kind: ArchiveKind) {
     let number = bundle.symbols.iter().position(|symbol| *symbol == grids[0].symbol).unwrap();
     let entry = image.word(entries + 8 * number as u64);
 
-    let x: Vec<u8> = (0..LENGTH).flat_map(|n| (n as f64).to_le_bytes()).collect();
+    let x: Vec<u8> = (2..LENGTH + 2).flat_map(|n| (n as f64).to_le_bytes()).collect();
     let tensors = [&x[..], &[0xff; 8 * LENGTH], &[0xff; 4 * LENGTH]].map(|bytes| image.append(bytes));
     let words = grids[0].words.iter().map(|word| match word {
         Word::Address(tensor) => tensors[tensor.as_u32() as usize],
@@ -75,7 +75,7 @@ fn check(triple: &str, format: BinaryFormat, file: &str, kind: ArchiveKind) {
     }
     run(target, &mut image, [entry, words, scratch], &folder);
     // The image's `pow` subtracts.
-    let y = (0..LENGTH).flat_map(|n| (n as f64 - 3.0 + n as f64).to_le_bytes());
+    let y = (2..LENGTH + 2).flat_map(|n| (n as f64 - 3.0 + n as f64).to_le_bytes());
     assert_eq!(image.read(tensors[1], 8 * LENGTH), Vec::from_iter(y));
     let steps = (0..LENGTH as i32).flat_map(|n| (5 * n).to_le_bytes());
     assert_eq!(image.read(tensors[2], 4 * LENGTH), Vec::from_iter(steps));

@@ -117,9 +117,11 @@ impl Device {
 
     /// The number of NVIDIA GPUs, whether they open or not. This may change in any release.
     #[doc(hidden)]
-    #[cfg(feature = "cuda")]
     pub fn cuda_count() -> u32 {
-        crate::cuda::count()
+        #[cfg(feature = "cuda")]
+        return crate::cuda::count();
+        #[cfg(not(feature = "cuda"))]
+        0
     }
 
     pub(crate) fn falls_back(&self) -> bool {

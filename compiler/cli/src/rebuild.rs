@@ -2,7 +2,7 @@
 
 use std::env;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use tilekiln_build::tools;
 pub use tilekiln_build::tools::Compiled;
 use tilekiln_bundle::{Arch, Artifact, Code, DeviceKind, Origin};
@@ -55,10 +55,16 @@ impl Form {
         let checked = tools::guarded(|| tilekiln_ir::check_rules(&kernel)).map_err(anyhow::Error::msg)?;
         checked.with_context(|| format!("the IR of `{found}` breaks the language's rules"))?;
         let size = |part: &str| {
-            let size = part.split_once('=').and_then(|(name, size)| Some((name.to_owned(), size.parse().ok()?)));
+            let size = part
+                .split_once('=')
+                .and_then(|(name, size)| Some((name.to_owned(), size.parse().ok().filter(|&size| size > 0)?)));
             size.ok_or_else(|| anyhow!("`{}` is not a list of tile sizes", self.tiles))
         };
         let tiles = self.tiles.split_terminator(',').map(size).collect::<Result<Vec<_>>>()?;
+        for (name, _) in &tiles {
+            let [one, two] = [1, 2].map(|size| tools::with_tiles(kernel.clone(), &[(name.clone(), size)]));
+            ensure!(one != two, "`{name}` is not a `grid` or `tiles` axis of `{found}`");
+        }
         Ok(tools::with_tiles(kernel, &tiles))
     }
 

@@ -31,7 +31,11 @@ def figures(rounds: int) -> Iterator[tuple[str, float, str, float | None]]:
         scratch = Scratch("bench-building", gpus, AS_IF_FETCHED + profile)
         shutil.rmtree(scratch.folder / "target", ignore_errors=True)
         yield f"{name}: cold build", cpu_seconds(scratch.build), "CPU s", None if gpus else 150
-        for edit, work in [("softmax", partial(scratch.edit_and_build, "softmax")), ("the host", scratch.edit_host)]:
+        edits: dict[str, Callable[[], float]] = {
+            "softmax": partial(scratch.edit_and_build, "softmax"),
+            "the host": scratch.edit_host,
+        }
+        for edit, work in edits.items():
             yield f"{name}: after editing {edit}", min(cpu_seconds(work) for _ in range(rounds)), "CPU s", None
         if not profile:
             yield f"{name}: cold release build", cpu_seconds(partial(scratch.build, "--release")), "CPU s", None

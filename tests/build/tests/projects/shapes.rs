@@ -60,10 +60,12 @@ fn a_workspace_builds_where_every_path_has_spaces() {
 #[test]
 fn fat_lto_with_aborting_panics() {
     let project = two_kernels("lto", "user-lto");
-    project.edit("Cargo.toml", "debug = false", "debug = false\nlto = \"fat\"\npanic = \"abort\"\nopt-level = 1");
+    project.edit("Cargo.toml", "debug = false", "debug = false\npanic = \"abort\"\nopt-level = 1");
+    // `lto` in the profile would build the whole compiler again. With `--target`, these flags reach only the program.
+    let (flags, host) = ("-Clto=fat -Cembed-bitcode=yes", "--target=host-tuple");
     // One rung of each compiler. The failed assertion comes back as an error, with nothing to unwind.
     for rung in ["cpu:x86-64-v2", "cpu:x86-64-v3"] {
-        check_two(&succeed(project.cargo(&["run"]).env("TILEKILN_DEVICE", rung)), 7, 11);
+        check_two(&succeed(project.cargo(&["run", host]).env("RUSTFLAGS", flags).env("TILEKILN_DEVICE", rung)), 7, 11);
     }
 }
 

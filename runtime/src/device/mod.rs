@@ -186,9 +186,11 @@ impl Device {
 
     /// The number of NVIDIA GPUs, whether they open or not. This may change in any release.
     #[doc(hidden)]
-    #[cfg(all(feature = "cuda", not(target_family = "wasm")))]
     pub fn cuda_count() -> u32 {
-        crate::cuda::count()
+        cfg_select! {
+            all(feature = "cuda", not(target_family = "wasm")) => crate::cuda::count(),
+            _ => 0,
+        }
     }
 
     pub(crate) fn falls_back(&self) -> bool {

@@ -184,6 +184,11 @@ impl<'a> Trials<'a> {
             let knob = knobs.entry(&axis.name).or_insert(Knob { name: axis.name.clone(), size, length, padded });
             (knob.size, knob.length) = (knob.size.max(size), knob.length.max(length));
         }
+        let has_dot = scheduled.values.values().any(|value| matches!(value.op, tilekiln_ir::Op::Dot { .. }));
+        if has_dot && matches!(self.arch, Arch::Sm80 | Arch::Sm90a) {
+            let (name, size) = (Kernel::STAGES, captured.stages.unwrap_or(4));
+            knobs.insert(name, Knob { name: name.into(), size, length: 8, padded: false });
+        }
         knobs.into_values().collect()
     }
 }

@@ -110,7 +110,7 @@ impl Form {
 }
 
 /// This system's target, with the processor that a rung needs.
-fn triple(arch: Arch) -> String {
+pub fn triple(arch: Arch) -> String {
     let system = HOST.split_once('-').map_or("", |(_, system)| system);
     let triples = ["x86_64", "aarch64"].map(|processor| format!("{processor}-{system}"));
     let suited = triples.into_iter().find(|triple| tilekiln_cpu::rungs(triple).contains(&arch));

@@ -34,7 +34,7 @@ pub struct Arguments {
     /// What the files and the C functions are named after [default: the package or the file]
     #[arg(long, value_parser = name)]
     name: Option<String>,
-    /// Exports only these rungs. A C library always has the base rung too
+    /// Exports only these rungs. A C library always has the base rung too, and is for their processor
     #[arg(long, value_parser = arguments::arch, value_delimiter = ',')]
     arch: Vec<Arch>,
     #[command(flatten)]

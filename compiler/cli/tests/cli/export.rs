@@ -48,6 +48,22 @@ fn the_c_library_serves_c_and_python() {
 }
 
 #[test]
+fn the_c_library_is_cross_compiled_for_aarch64() {
+    if !tilekiln_lanes::wanted() {
+        return;
+    }
+    let (scratch, compiler) = (prepared(), "aarch64-linux-gnu-gcc");
+    assert!(scratch.run("export c softmax --arch aarch64").refusal().contains("name a C compiler for aarch64 in CC"));
+    let mut command = scratch.command("export c --name tk --arch aarch64 --from kernels.bundle");
+    let outcome = Outcome::of(command.env("CC", compiler).env("CFLAGS", "-Wall -Wextra -Werror"));
+    assert_eq!(outcome.stdout, "export/tk.h\nexport/libtk.a\n", "{}", outcome.stderr);
+    scratch.write("caller.c", include_str!("callers/caller.c"));
+    let link = "-static -Iexport caller.c export/libtk.a -lpthread -lm -o caller";
+    Outcome::of(scratch.program(compiler).args(link.split(' '))).success();
+    assert_eq!(Outcome::of(scratch.program("qemu-aarch64").arg("./caller")).success(), "aarch64/main\n");
+}
+
+#[test]
 fn a_web_page_launches_the_wgsl() {
     let Some(chromium) = tool("TILEKILN_CHROMIUM") else { return };
     let scratch = prepared();

@@ -15,7 +15,7 @@ use tilekiln_ir::{Check, DType, Param};
 use self::spelling::{comment, dtype};
 use super::{Files, identifier};
 use crate::progress::Progress;
-use crate::rebuild::{Form, HOST};
+use crate::rebuild::{self, Form, HOST};
 use crate::source::{self, Found};
 use crate::{contract, output};
 
@@ -42,12 +42,13 @@ struct Built<'a> {
 /// Object files, by the first symbol that each defines.
 type Objects = BTreeMap<String, Vec<u8>>;
 
-/// `wanted` narrows the rungs, but for the base one.
+/// `wanted` narrows the rungs, but for the base one. The first of them chooses the processor.
 pub fn export(name: &str, instances: &[Found<'_>], wanted: &[Arch]) -> Result<Files> {
     ensure!(cfg!(unix), "the C library needs POSIX threads, which this system lacks");
-    let all = tilekiln_cpu::rungs(HOST);
+    let triple = &wanted.first().map_or(HOST.into(), |&arch| rebuild::triple(arch));
+    let all = tilekiln_cpu::rungs(triple);
     wanted.iter().try_for_each(|arch| {
-        all.contains(arch).then_some(()).ok_or_else(|| anyhow!("{arch} is not a CPU rung of {HOST}"))
+        all.contains(arch).then_some(()).ok_or_else(|| anyhow!("{arch} is not a CPU rung of {triple}"))
     })?;
     let is_wanted = |arch: &Arch| wanted.is_empty() || wanted.contains(arch) || all.last() == Some(arch);
     let rungs: Vec<Arch> = all.iter().copied().filter(is_wanted).collect();
@@ -65,9 +66,13 @@ pub fn export(name: &str, instances: &[Found<'_>], wanted: &[Arch]) -> Result<Fi
         definitions += &format!("{}{prototype} {{\n{body}}}\n", tables::kernel(&format!("KERNEL{number}"), &built)?);
     }
     let header = HEADER.replace('@', name).replacen("$\n", &(declarations + "\n"), 1);
-    let unit = ["#define _GNU_SOURCE\n", &header, &RUNTIME.concat().replace('@', name), &definitions].concat();
+    let processor = triple.split('-').next().unwrap_or_default();
+    let prelude = format!(
+        "#ifndef __{processor}__\n#error \"name a C compiler for {processor} in CC\"\n#endif\n#define _GNU_SOURCE\n"
+    );
+    let unit = [&*prelude, &header, &RUNTIME.concat().replace('@', name), &definitions].concat();
     objects.insert(format!("{name}_dispatch"), compile(&unit)?);
-    let library = tools::archive(HOST, name, &Vec::from_iter(objects)).map_err(anyhow::Error::msg)?;
+    let library = tools::archive(triple, name, &Vec::from_iter(objects)).map_err(anyhow::Error::msg)?;
     Ok(vec![(format!("{name}.h"), header.into_bytes()), library])
 }
 

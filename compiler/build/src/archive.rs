@@ -35,7 +35,7 @@ impl Platform {
             Some("aarch64") if !triple.ends_with("ilp32") => Architecture::Aarch64,
             _ => {
                 let message = format!("tilekiln cannot compile for {triple}");
-                return Err(Failure::plain(message, "build for a 64-bit x86_64 or aarch64 target"));
+                return Err(Failure::plain(message, "build for a 64-bit x86_64 or aarch64 target, or for wasm32"));
             }
         };
         let format = match triple {

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::process::{self, Outcome};
+use super::process::{self, Outcome};
 
 /// The build.rs of the manual.
 pub const BUILD: &str = include_str!("../../../examples/quickstart/build.rs");

@@ -1,22 +1,16 @@
 //! Builds and runs the code that the manual shows, as a user's crate.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
-use tilekiln_build_tests::Project;
+use tilekiln_build_tests::{BUILD, Project, root};
 
 const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
-const BUILD: &str = include_str!("../../../examples/quickstart/build.rs");
 
 /// The base CPU rung is always built, and the others have tests of their own.
 const RUN: &[&str] = &["run", "--config", "env.TILEKILN_TARGETS = 'cpu:aarch64'"];
 
 /// The line of a doc comment's example that parts its kernels from its host code.
 const HOST: &str = "// On the host:\n";
-
-fn root() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
-}
 
 /// The language and the text of each fenced block.
 fn blocks(markdown: &str) -> impl Iterator<Item = (&str, &str)> {

@@ -1,5 +1,7 @@
 //! The commands on a user's crate, which they build, and on its executable.
 
+#[path = "../../../../tests/build/src/process.rs"]
+mod process;
 #[expect(dead_code, reason = "the tests of the build use the rest")]
 #[path = "../../../../tests/build/src/project.rs"]
 mod project;

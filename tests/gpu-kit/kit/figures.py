@@ -67,8 +67,8 @@ def figures(outcomes: Sequence[Outcome], simulated: bool) -> list[Figure]:
             plain = Figure(str(workload), f"tilekiln {who}" if ours else who, choice, seconds * 1e6, rate / scale, unit)
             aims = workload.aims(who) if ours else {}
             found += [] if aims else [plain]
-            for baseline, aim in aims.items():
+            for baseline, least in aims.items():
                 ratio = rate / base if (base := bases.get(baseline)) else None
-                met = verdict(None if ratio is None else ratio >= aim)
-                found.append(replace(plain, ratio=ratio, baseline=baseline, aim=f">= {aim}", verdict=met))
+                met = verdict(None if ratio is None else ratio >= least)
+                found.append(replace(plain, ratio=ratio, baseline=baseline, aim=f">= {least}", verdict=met))
     return found

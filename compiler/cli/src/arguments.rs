@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use tilekiln_bundle::{Arch, Instance};
 
 use crate::source::{Found, Source};
@@ -23,7 +23,14 @@ pub struct Pick {
 impl Pick {
     /// The instances that match. There is at least one.
     pub fn all<'a>(&self, source: &'a Source) -> Result<Vec<Found<'a>>> {
-        source.select(Some(&self.kernel), &self.instance)
+        let all = source.select(Some(&self.kernel), &self.instance)?;
+        ensure!(
+            all.iter().all(|found| std::ptr::eq(found.kernel, all[0].kernel)),
+            "{} has several kernels `{}`, from different crates: name one crate with `--package`",
+            source.origin,
+            all[0].kernel.path
+        );
+        Ok(all)
     }
 }
 

@@ -7,6 +7,7 @@ use std::{env, fs};
 
 use tilekiln_ir::{Block, Kernel, Location, Stmt};
 
+use crate::input;
 use crate::source::{Origin, Source};
 
 /// The most bytes of a source file that are read.
@@ -48,8 +49,7 @@ fn is_plain(name: &str) -> bool {
 }
 
 fn read(path: &Path) -> Option<Vec<String>> {
-    fs::metadata(path).ok().filter(|metadata| metadata.is_file() && metadata.len() <= LARGEST)?;
-    Some(fs::read_to_string(path).ok()?.trim_start_matches('\u{feff}').lines().map(str::to_owned).collect())
+    Some(input::text(path, LARGEST).ok()?.lines().map(str::to_owned).collect())
 }
 
 /// Whether a token starts at each location. That is unlikely in another file of the name, or in one that has changed.

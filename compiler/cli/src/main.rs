@@ -8,6 +8,7 @@ mod cost;
 mod execute;
 mod export;
 mod graph;
+mod input;
 mod lines;
 mod machines;
 mod nvidia;

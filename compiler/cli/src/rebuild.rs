@@ -1,6 +1,9 @@
 //! Compiles an instance again from the IR in its bundle, for what a bundle does not hold: stages and CPU objects.
 
 use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tilekiln_build::tools;
@@ -15,6 +18,18 @@ use crate::source::Found;
 
 /// The target that this command was built for.
 pub const HOST: &str = env!("TILEKILN_HOST");
+
+/// `$RUSTC`, or the compiler that rustup picks in the current folder. It is run in another, where a project's
+/// `rust-toolchain.toml` would not count.
+static RUSTC: LazyLock<PathBuf> = LazyLock::new(|| {
+    let here = || {
+        let sysroot =
+            String::from_utf8(Command::new("rustc").args(["--print", "sysroot"]).output().ok()?.stdout).ok()?;
+        let program = PathBuf::from(sysroot.trim_end()).join("bin/rustc").with_extension(env::consts::EXE_EXTENSION);
+        Some(program).filter(|program| program.is_absolute() && program.is_file())
+    };
+    env::var_os("RUSTC").map(PathBuf::from).or_else(here).unwrap_or_else(|| "rustc".into())
+});
 
 /// What is compiled as one: a body of an instance, with some tile sizes. Each rung makes its variants of that.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -78,8 +93,7 @@ impl Form {
     /// Compiles it for a rung, under the symbols that the bundle has for it, if any. This needs a large stack.
     pub fn compile(&self, found: Found<'_>, arch: Arch) -> Result<Compiled> {
         let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
-        let rustc = env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()).into();
-        let toolchain = Toolchain { rustc, triple: triple(arch), folder: folder.path().into() };
+        let toolchain = Toolchain { rustc: RUSTC.clone(), triple: triple(arch), folder: folder.path().into() };
         let origin = Origin { body: self.body, tiles: self.tiles.clone(), ..Origin::default() };
         let prefix = self.stored(found, arch).find_map(symbol_prefix);
         tools::compile(self.captured(found)?, arch, &origin, prefix, &toolchain)

@@ -131,7 +131,7 @@ impl Checker<'_> {
                         let loaded = loader.as_ref().map_err(describe).and_then(load);
                         row.software = Timed::of(device).software;
                         row.revision = loaded.as_ref().ok().map(|one| format!("{:016x}", one.artifact.origin.revision));
-                        row.fill(loaded.map_or_else(Verdict::Untried, |loaded| examiner.examine(&loaded, device)));
+                        row.fill(loaded.map_or_else(Verdict::Failed, |loaded| examiner.examine(&loaded, device)));
                     }
                 }
                 rows.push(row);

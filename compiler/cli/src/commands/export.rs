@@ -8,6 +8,7 @@ use tilekiln_bundle::{Arch, Bundle, DeviceKind, Kernel};
 
 use crate::arguments::{self, Filter};
 use crate::export::{self, identifier};
+use crate::input;
 use crate::output::{self, Format};
 use crate::source::{Found, SourceArguments};
 
@@ -61,6 +62,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             vec![(format!("{name}.bundle"), bundles(&instances))]
         }
     };
+    files.iter().try_for_each(|(name, _)| input::spare(&arguments.source.from, &arguments.out.join(name)))?;
     fs::create_dir_all(&arguments.out).with_context(|| format!("cannot create {}", arguments.out.display()))?;
     let mut written = Vec::new();
     for (name, bytes) in &files {

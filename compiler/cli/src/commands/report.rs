@@ -42,6 +42,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let source = arguments.source.open()?;
     let all = arguments.filter.all(&source)?;
+    crate::input::spare(arguments.source.from.iter().chain(&arguments.probe).chain(&arguments.bench), &arguments.out)?;
     for (name, _) in &arguments.shape.0 {
         let has = |found: &Found<'_>| found.instance.interface.dims.values().any(|dim| dim == name);
         let lists = |found: &Found<'_>| found.instance.choices.iter().any(|(listed, _)| listed == name);

@@ -15,6 +15,7 @@ use crate::arrays::{Array, npy, safetensors};
 use crate::execute::{
     Case, DeviceArgument, Fill, Given, GivenArguments, Loaded, VariantArgument, has_ending, parameters,
 };
+use crate::input;
 use crate::output::{self, Format, Table};
 use crate::source::{Found, SourceArguments};
 
@@ -138,9 +139,7 @@ fn files(path: &Path, outputs: &[&TensorData], given: &Given) -> Result<Vec<Path
                 path.join(format!("{name}.npy"))
             }
         };
-        let is_same =
-            |input: &PathBuf| fs::canonicalize(input).is_ok_and(|a| fs::canonicalize(&file).is_ok_and(|b| a == b));
-        ensure!(!given.files.iter().any(is_same), "{} is an input, so it is not written: name another", file.display());
+        input::spare(&given.files, &file)?;
         Ok(file)
     };
     outputs.iter().map(file).collect()

@@ -1,7 +1,7 @@
 //! What the user says of a kernel's arguments: files for tensors, values, and sizes.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,6 +9,7 @@ use tilekiln_ir::{Const, DType, Interface, Param, Size};
 
 use crate::arguments::Shape;
 use crate::arrays::{Array, npy, safetensors};
+use crate::input;
 use crate::source::Found;
 
 #[derive(clap::Args)]
@@ -68,6 +69,7 @@ impl GivenArguments {
         let named = given.arrays.keys().chain(given.numbers.keys()).cloned().collect::<Vec<_>>();
         for path in archives {
             let reader = open(path).with_context(|| format!("cannot read {path}"))?;
+            given.files.push(path.into());
             let held: Vec<_> = reader.names().into_iter().filter(|name| names.contains(&&**name)).collect();
             let help = format!("it has {}; pick one with NAME={path}:TENSOR", reader.summary());
             ensure!(!held.is_empty(), "no tensor of {path} has the name of a parameter: {help}");
@@ -85,7 +87,7 @@ pub fn has_ending(path: impl AsRef<Path>, ending: &str) -> bool {
 }
 
 fn open(path: &str) -> Result<safetensors::Reader<File>> {
-    safetensors::Reader::new(File::open(path)?)
+    safetensors::Reader::new(input::open(path)?)
 }
 
 impl Given {
@@ -104,8 +106,7 @@ impl Given {
         ensure!(is_file, "`{value}`, given for `{name}`, is neither a number nor a file");
         let read = || {
             if !has_ending(path, "safetensors") {
-                ensure!(fs::metadata(path)?.is_file(), "it is not a file");
-                return npy::read(&fs::read(path)?);
+                return npy::read(&input::read(path, u64::MAX)?);
             }
             let mut reader = open(path)?;
             let only = <[String; 1]>::try_from(reader.names()).ok();

@@ -34,7 +34,8 @@ pub fn export(name: &str, instances: &[Found<'_>], device: DeviceKind, wanted: &
         identifier(&(source::last_segment(&found.kernel.path).to_owned() + &choices.collect::<String>())).to_lowercase()
     });
     let stems: Vec<String> = stems.collect();
-    let mut stems = contract::unique(stems.iter().map(String::as_str), '-').into_iter();
+    let mut stems =
+        contract::unique(stems.iter().map(String::as_str), '-').into_iter().map(|stem| format!("{name}.{stem}"));
     let (mut files, mut kernels) = (Files::new(), Vec::new());
     for kernel in instances.chunk_by(|a, b| std::ptr::eq(a.kernel, b.kernel)) {
         let described =

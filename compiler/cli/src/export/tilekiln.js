@@ -179,6 +179,9 @@ function writeScalar(words, at, { name, dtype }, value) {
   const setter = words[`set${SETTERS[dtype]}`];
   if (!setter) throw new Error(`\`${name}\` is a ${dtype}, so pass it as { bits }`);
   setter.call(words, at, /^[iu]64/.test(dtype) ? BigInt(value) : Number(value), true);
+  const kept = words[`get${SETTERS[dtype]}`](at, true);
+  const fits = dtype.startsWith("f") || (kept == value && (dtype !== "bool" || kept <= 1));
+  if (!fits) throw new Error(`\`${name}\` is a ${dtype}, which cannot hold ${value}`);
 }
 
 async function fetched(url) {

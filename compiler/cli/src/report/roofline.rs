@@ -1,6 +1,5 @@
 //! The ceilings and the times of the roofline plot, from what `probe --json` and `bench --json` print.
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -8,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tilekiln::Device;
 
+use crate::input;
 use crate::probe::{Prober, Reading};
 
 /// The most bytes of such a file.
@@ -61,11 +61,7 @@ struct Benched {
 }
 
 fn read<T: DeserializeOwned>(path: &Path, command: &str) -> Result<T> {
-    let read = || -> Result<T> {
-        let metadata = fs::metadata(path)?;
-        ensure!(metadata.is_file() && metadata.len() <= LARGEST, "it is not a regular file of at most 16 MiB");
-        Ok(serde_json::from_str(fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?)
-    };
+    let read = || anyhow::Ok(serde_json::from_str(&input::text(path, LARGEST)?)?);
     read().with_context(|| format!("cannot read {} as the output of `tilekiln {command} --json`", path.display()))
 }
 

@@ -6,11 +6,14 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use tilekiln_bundle::{Tuning, TuningRow};
 
-use crate::output;
+use crate::{input, output};
+
+/// The most bytes of a tuning file: some hundred thousand rows.
+const LARGEST: u64 = 16 << 20;
 
 /// The file's bytes, or those of an empty tuning file if there is none.
 fn bytes(path: &Path) -> Result<Vec<u8>> {
-    match fs::read(path) {
+    match input::read(path, LARGEST) {
         Ok(bytes) if !bytes.trim_ascii().is_empty() => Ok(bytes),
         Err(error) if error.kind() != io::ErrorKind::NotFound => {
             Err(error).with_context(|| format!("cannot read {}", path.display()))

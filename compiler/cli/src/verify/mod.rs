@@ -104,5 +104,7 @@ impl Examiner {
 /// Whether the runtime declined a launch, which says nothing against the code.
 pub fn is_refusal(error: &Error) -> bool {
     let kind = error.downcast_ref::<tilekiln::Error>().map(tilekiln::Error::kind);
+    // A shader that does not compile is unsupported too, so that a program can fall back to the CPU.
     matches!(kind, Some(ErrorKind::Unsupported | ErrorKind::OutOfMemory))
+        && !format!("{error:#}").contains("refused its shader")
 }

@@ -107,3 +107,20 @@ fn an_artifact_that_no_case_suits_is_listed() {
     assert_eq!(status, Some(0));
     assert_eq!(found, [r#""sm_80/main" "untried" "it does not take the given sizes""#, r#""sm_80/any" "passed" null"#]);
 }
+
+#[test]
+fn a_shader_that_does_not_compile_fails() {
+    if !tilekiln_lanes::wanted() {
+        return;
+    }
+    let scratch = Scratch::new();
+    edit(&scratch, "kernels::softmax", |instance| {
+        let core = instance.artifacts.iter_mut().filter(|artifact| artifact.arch.name() == "core");
+        core.for_each(|artifact| tamper(artifact, "@compute", "@nonsense"));
+    });
+    let (status, rows) = check(&scratch, "softmax --shape R=3 --arch core,x86-64-v2");
+    assert_eq!(status, Some(1));
+    for row in rows {
+        assert_eq!(row["status"], if row["target"] == "wgpu:core" { "failed" } else { "passed" }, "{row}");
+    }
+}

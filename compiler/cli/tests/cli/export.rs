@@ -77,7 +77,10 @@ fn python_launches_the_ptx_on_the_simulator() {
     let Some(python) = tool("TILEKILN_PYTHON").filter(|_| tilekiln_lanes::wanted()) else { return };
     let scratch = prepared();
     let written = scratch.json("export ptx classify --arch sm_75");
-    assert!(written.as_array().unwrap().iter().any(|path| path == "export/classify.sm_75_main.1.ptx"), "{written}");
+    assert!(
+        written.as_array().unwrap().iter().any(|path| path == "export/kernels.classify.sm_75_main.1.ptx"),
+        "{written}"
+    );
     scratch.write("call_driver.py", include_str!("callers/call_driver.py"));
     let said = Outcome::of(scratch.program(python).arg("call_driver.py")).success();
     assert_eq!(said, "sm_75/main is right\nsm_75/any is right\n");
@@ -90,6 +93,24 @@ fn a_bundle_file_holds_what_was_asked_for() {
     let mut expected = bundle("scale");
     expected.kernels[0].instances.remove(0);
     assert_eq!(Bundle::from_bytes(&fs::read(scratch.folder.join("a/b/half.bundle")).unwrap()), Ok(expected));
+}
+
+#[test]
+fn no_input_is_overwritten() {
+    let scratch = Scratch::new();
+    let before = fs::read(scratch.folder.join("kernels.bundle")).unwrap();
+    for line in ["export bundle softmax --out .", "report -o ./kernels.bundle"] {
+        assert!(scratch.run(line).refusal().contains("kernels.bundle is an input, so it is not written"), "{line}");
+    }
+    assert!(fs::read(scratch.folder.join("kernels.bundle")).unwrap() == before);
+}
+
+#[test]
+fn two_kernels_of_one_path_are_not_mistaken() {
+    let (scratch, mut other) = (Scratch::new(), bundle("scale"));
+    other.kernels[0].path = bundle("softmax").kernels[0].path.clone();
+    scratch.write_bundles("kernels.bundle", &[bundle("softmax"), other]);
+    assert!(scratch.run("show softmax").refusal().contains("has several kernels `kernels::softmax`"));
 }
 
 #[test]

@@ -47,6 +47,8 @@ fn install_command(user: &Project, source: &[&str]) {
     for setting in ["debug = false", "incremental = false", "package.tilekiln-ir.opt-level = 0"] {
         install.args(["--config", &format!("profile.dev.{setting}")]);
     }
+    // Only the intermediate files are shared. The program would replace the workspace's own, which has more features.
+    install.env("CARGO_BUILD_BUILD_DIR", &user.target).env("CARGO_TARGET_DIR", user.folder.join("target"));
     succeed(install.arg("--root").arg(&prefix).args(source));
     fs::write(user.folder.join("program"), user.program()).unwrap();
     let mut list = Command::new(prefix.join("bin/tilekiln"));

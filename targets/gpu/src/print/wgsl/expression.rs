@@ -75,7 +75,7 @@ impl Printer<'_> {
             Op::Floor => format!("floor({a})"),
             Op::Ceil => format!("ceil({a})"),
             Op::Trunc => format!("trunc({a})"),
-            Op::RoundEven => format!("round({a})"),
+            Op::RoundEven => self.call("round_f32", &[a]),
             Op::Sqrt => format!("sqrt({a})"),
             Op::Rsqrt => format!("inverseSqrt({a})"),
             Op::Exp2 => format!("exp2({a})"),

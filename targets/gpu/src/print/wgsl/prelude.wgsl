@@ -128,6 +128,14 @@ fn round_f64(a: f64) -> f64 {
     return select(whole, whole + select(1lf, -1lf, a < 0lf), (gap > 0.5lf) | ((gap == 0.5lf) & odd));
 }
 
+fn round_f32(a: f32) -> f32 {
+    // Where its vectors are wider than the processor's, lavapipe's `round` takes ties away from zero.
+    let whole = trunc(a);
+    let gap = abs(a - whole);
+    let odd = trunc(whole * 0.5) != whole * 0.5;
+    return select(whole, whole + sign(a), (gap > 0.5) | ((gap == 0.5) & odd));
+}
+
 fn narrow_f64(a: f64) -> u32 {
     // A driver may flush a subnormal f32, whose bits count steps of 2^-149.
     let subnormal = u32(round_f64(abs(a) * 7.1362384635298e44lf)) | (split_f64(a).y & 0x80000000u);

@@ -109,7 +109,7 @@ fn apply(dtype: DType, operands: &[Handle], op: &dyn Fn(&[Value]) -> Op) -> Hand
 /// Decides conditions on static sizes, so that an `if` on a listed dimension captures one arm.
 fn fold(recorder: &Recorder, op: &Op) -> Option<Const> {
     let integer = |value: Value| match recorder.kernel.values[value].op {
-        Op::Const(constant) if !constant.dtype.is_float() => Some(constant.to_int()),
+        Op::Const(constant) if !constant.dtype.is_real() => Some(constant.to_int()),
         _ => None,
     };
     let holds = match *op {
@@ -316,4 +316,12 @@ impl<T: Real> Tile<T> {
         let operands = [self.handle, factor.into_tile().handle, term.into_tile().handle];
         Tile::new(apply(T::DTYPE, &operands, &|values| Op::MulAdd(values[0], values[1], values[2])))
     }
+}
+
+#[test]
+fn constants_of_fp8_compare_as_floats() {
+    let [quarter, half] = [0.25, 0.5].map(tilekiln_ir::f8e4m3::from_f32);
+    let kernel = crate::recorder::record(|| _ = Tile::from(quarter).lt(half)).unwrap();
+    let (_, result) = kernel.values.last().unwrap();
+    assert_eq!(result.op.eval(DType::Bool, |value| kernel.constant(value)), Some(true.to_const()));
 }

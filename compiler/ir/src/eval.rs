@@ -82,7 +82,9 @@ impl BinaryOp {
             BinaryOp::Max if a > b || a.is_nan() => a,
             BinaryOp::Min if a < b || a.is_nan() => a,
             BinaryOp::Max | BinaryOp::Min => b,
-            _ => f64::NAN,
+            BinaryOp::And | BinaryOp::Or | BinaryOp::Xor | BinaryOp::Shl | BinaryOp::Shr | BinaryOp::MulHigh => {
+                f64::NAN
+            }
         }
     }
 

@@ -105,7 +105,7 @@ pub struct Check {
 }
 
 /// What a [`Check`] asks of its size.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Rule {
     /// Only that it has a value, so that its divisions are even.
     Defined,

@@ -145,6 +145,14 @@ impl Range {
             Range::Values(start, end) => vec![start, end],
         }
     }
+
+    /// The same, for changing them.
+    pub fn operands_mut(&mut self) -> Vec<&mut Value> {
+        match self {
+            Range::Sizes(..) => Vec::new(),
+            Range::Values(start, end) => vec![start, end],
+        }
+    }
 }
 
 /// A tile.

@@ -34,7 +34,7 @@ pub use interface::{Access, Check, Dim, Interface, Param, Rule, ScalarData, Scal
 pub use kernel::{Axes, Axis, AxisData, AxisKind, Grid, Kernel, Location, Range, Value, ValueData};
 pub use log::{Log, Piece, Style};
 pub use op::{BinaryOp, CompareOp, Coord, Op, UnaryOp};
-pub use rules::{check_grid, check_rules};
+pub use rules::{MAX_DEPTH, MAX_GRIDS, MAX_OPERATIONS, MAX_RANK, check_grid, check_rules};
 pub use size::{Size, SizeOp};
 pub use stmt::{Block, Carried, Exit, ExitKind, Stmt, StoreKind};
 pub use verify::verify;

@@ -126,6 +126,14 @@ impl Coord {
         }
     }
 
+    /// The same, for changing it.
+    pub fn axis_mut(&mut self) -> Option<&mut Axis> {
+        match self {
+            Coord::Axis(axis) => Some(axis),
+            Coord::Value(_) => None,
+        }
+    }
+
     /// The tile, if the coordinate is one.
     pub fn value(self) -> Option<Value> {
         match self {
@@ -176,6 +184,22 @@ impl Op {
         matches!(self, Unary(..) | Binary(..) | Compare(..) | Select(..) | MulAdd(..) | Cast(_) | Bitcast(_))
     }
 
+    /// Whether it is a function of elements for which targets promise a bound on the error, and not the bits.
+    pub fn is_bounded(&self) -> bool {
+        use {BinaryOp::*, UnaryOp::*};
+        match self {
+            Op::Unary(op, _) => match op {
+                Rsqrt | Exp | Exp2 | Log | Log2 | Sin | Cos | Tanh | Erf | Sigmoid => true,
+                Neg | Not | Abs | IsNan | Floor | Ceil | Trunc | Round | RoundEven | Sqrt => false,
+            },
+            Op::Binary(op, ..) => match op {
+                Pow => true,
+                Add | Sub | Mul | Div | Rem | Max | Min | And | Or | Xor | Shl | Shr | MulHigh => false,
+            },
+            _ => false,
+        }
+    }
+
     /// The axes that a reduction folds away, whether by a built-in operation or a user's.
     pub fn reduced(&self) -> Option<&Axes> {
         if let Op::Reduce { axes, .. } | Op::Combine { axes, scan: false, .. } = self { Some(axes) } else { None }
@@ -213,13 +237,16 @@ impl Op {
                 *axes = axes.iter().copied().map(replace).collect();
             }
             Op::Load { index, .. } => {
-                for coord in index {
-                    if let Coord::Axis(axis) = coord {
-                        *axis = replace(*axis);
-                    }
-                }
+                index.iter_mut().filter_map(Coord::axis_mut).for_each(|axis| *axis = replace(*axis))
             }
-            _ => {}
+            Op::Const(_) | Op::Scalar(_) | Op::Size(_) | Op::Argument => {}
+            Op::Unary(..)
+            | Op::Binary(..)
+            | Op::Compare(..)
+            | Op::Select(..)
+            | Op::MulAdd(..)
+            | Op::Cast(_)
+            | Op::Bitcast(_) => {}
         }
     }
 }
@@ -236,6 +263,11 @@ macro_rules! named_ops {
         impl $enum {
             /// Every operation of this kind.
             pub const ALL: &[$enum] = &[$($enum::$variant),*];
+
+            /// The operation that has this name in the text form.
+            pub(crate) fn named(name: &str) -> Option<$enum> {
+                $enum::ALL.iter().copied().find(|op| op.name() == name)
+            }
 
             /// Its name in the text form.
             pub fn name(self) -> &'static str {

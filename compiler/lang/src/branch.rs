@@ -16,14 +16,12 @@ use crate::variables::{Carry, RunTime, Snapshot, Stage, Unrolled, Variable, assi
 #[diagnostic::on_unimplemented(message = "a condition is a `bool` or a `Tile<bool>`, not `{Self}`")]
 pub trait Condition: Operand<bool> {
     type Stage: Stage;
-    const RUN_TIME: bool;
     /// The `bool`, or else the tile.
     fn decide(self) -> Result<bool, Handle>;
 }
 
 impl Condition for bool {
     type Stage = Unrolled;
-    const RUN_TIME: bool = false;
     fn decide(self) -> Result<bool, Handle> {
         Ok(self)
     }
@@ -31,7 +29,6 @@ impl Condition for bool {
 
 impl Condition for Tile<bool> {
     type Stage = RunTime;
-    const RUN_TIME: bool = true;
     fn decide(self) -> Result<bool, Handle> {
         Err(self.handle)
     }

@@ -18,6 +18,7 @@ mod compare;
 mod dim;
 mod launcher;
 mod localize;
+mod log;
 mod logic;
 mod loops;
 mod misuse;
@@ -34,7 +35,7 @@ mod variables;
 
 pub use bodies::{Body, Survey, Wish};
 pub use call::{Definition, Instance, capture};
-pub use print::share_log;
+pub use log::share_log;
 
 /// Everything that a kernel's source uses.
 ///

@@ -3,11 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tilekiln_ir::{Axis, AxisKind, Block, Coord, Diagnostic, Grid, Op, Range, Stmt, Value};
+use tilekiln_ir::{Axis, AxisKind, Block, Coord, Diagnostic, Grid, MAX_GRIDS, Op, Range, Stmt, Value};
 
 use crate::recorder::{AxisFacts, OUTSIDE, Recorder, RegionKind, refuse};
-
-const MAX_GRIDS: usize = 4096;
 
 impl Recorder {
     /// Opens the body of a grid.
@@ -83,9 +81,8 @@ impl Recorder {
             data.axes = data.axes.iter().map(|&axis| copies.axis(axis)).collect();
         }
         for &axis in &axes {
-            if let Range::Values(start, end) = &mut self.kernel.axes[copies.axis(axis)].range {
-                (*start, *end) = (copies.value(*start), copies.value(*end));
-            }
+            let bounds = self.kernel.axes[copies.axis(axis)].range.operands_mut();
+            bounds.into_iter().for_each(|bound| *bound = copies.value(*bound));
         }
         copies.rewrite(body);
         // Operands are older than their users, so the order of creation is one in which to compute them.
@@ -160,11 +157,7 @@ impl Copies {
             stmt.operands_mut().into_iter().for_each(|operand| *operand = self.value(*operand));
             stmt.blocks_mut().iter_mut().for_each(|inner| self.rewrite(inner));
             if let Stmt::Store { index, .. } = stmt {
-                for coord in index {
-                    if let Coord::Axis(axis) = coord {
-                        *axis = self.axis(*axis);
-                    }
-                }
+                index.iter_mut().filter_map(Coord::axis_mut).for_each(|axis| *axis = self.axis(*axis));
             }
         }
         block.exit.values.iter_mut().for_each(|value| *value = self.value(*value));

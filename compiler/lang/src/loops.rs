@@ -269,7 +269,7 @@ impl<C: Condition> Loop for While<C> {
             body.close(variables);
             return None;
         }
-        if C::RUN_TIME {
+        if C::Stage::RUN_TIME {
             self.body = Some(Body::open(&[each(1_i64 << 31)], false, &["trip"], variables).0);
         }
         Some(())

@@ -7,18 +7,12 @@ use std::panic;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use tilekiln_ir::{
-    Axes, Axis, AxisData, AxisKind, Block, Check, Const, DType, Diagnostic, Exit, Kernel, Location, Op, Range, Rule,
-    Size, Stmt, Style, TensorId, Value, ValueData,
+    Axes, Axis, AxisData, AxisKind, Block, Check, Const, DType, Diagnostic, Exit, Kernel, Location, MAX_DEPTH,
+    MAX_OPERATIONS, MAX_RANK, Op, Range, Rule, Size, Stmt, Style, TensorId, Value, ValueData,
 };
 
 use crate::call::Signature;
 use crate::dim::{Dim, DimData, DimKey};
-
-/// The most dimensions of a tensor, and axes of a tile.
-pub const MAX_RANK: usize = 16;
-const MAX_OPERATIONS: usize = 1_000_000;
-const MAX_GRIDS: usize = 4096;
-const MAX_DEPTH: usize = 32;
 
 thread_local! {
     static CURRENT: RefCell<Option<Recorder>> = const { RefCell::new(None) };
@@ -94,7 +88,7 @@ pub struct Recorder {
     pub last_store: HashMap<TensorId, usize>,
     /// While `println!` formats its line: the tiles so far.
     pub printed: Option<Vec<(Value, Style)>>,
-    checked: BTreeSet<(Size, Option<Size>, bool)>,
+    checked: BTreeSet<(Size, Rule)>,
     closed: BTreeSet<Scope>,
     scopes: Scope,
     number: u32,
@@ -115,7 +109,7 @@ pub fn record(body: impl FnOnce()) -> Result<Kernel, Diagnostic> {
     let mut recorder = CURRENT.replace(outer).expect("only this function removes a recorder");
     match outcome.map_err(|payload| payload.downcast::<Diagnostic>()) {
         Ok(()) => {
-            crate::print::list_log(&mut recorder.kernel);
+            crate::log::list_log(&mut recorder.kernel);
             Ok(recorder.kernel)
         }
         Err(Ok(diagnostic)) => Err(*diagnostic),
@@ -209,7 +203,6 @@ impl Recorder {
     }
 
     pub fn open(&mut self, kind: RegionKind) -> Scope {
-        self.check_size(0);
         if self.regions.len() == MAX_DEPTH {
             self.refuse(
                 format!("loops and branches nest more than {MAX_DEPTH} deep"),
@@ -263,12 +256,9 @@ impl Recorder {
 
     /// Ends a capture that could otherwise go on until memory runs out.
     fn check_size(&self, operations: usize) {
-        let help = "`for` over a Rust iterator unrolls; loop over `each(..)` or `tiles(..)` instead";
         if operations >= MAX_OPERATIONS {
+            let help = "`for` over a Rust iterator unrolls; loop over `each(..)` or `tiles(..)` instead";
             self.refuse(format!("this kernel has more than {MAX_OPERATIONS} operations"), help);
-        }
-        if self.kernel.grids.len() > MAX_GRIDS {
-            self.refuse(format!("this kernel has more than {MAX_GRIDS} grids"), help);
         }
     }
 
@@ -313,17 +303,12 @@ impl Recorder {
 
     /// Has the launch check `size`, or checks it now if it is static. `what` asks for that, in the innermost kernel.
     pub fn require(&mut self, size: Size, rule: Rule, what: &str) {
-        let key = match &rule {
-            Rule::Defined => (size.clone(), None, false),
-            Rule::Equals(other) => (size.clone(), Some(other.clone()), false),
-            Rule::FitsI32 => (size.clone(), None, true),
-        };
         match (size.as_const(), &rule) {
             (Some(value), Rule::FitsI32) if i32::try_from(value).is_err() => {
                 self.refuse(format!("{what} needs {value} to fit an i32"), "split the dimension in two")
             }
             (Some(_), Rule::FitsI32 | Rule::Defined) => {}
-            _ if self.checked.insert(key) => {
+            _ if self.checked.insert((size.clone(), rule.clone())) => {
                 let origin = match (&rule, self.calls.last()) {
                     (Rule::Equals(_), _) | (_, None) => what.to_owned(),
                     (_, Some(call)) => format!("{what} in `{}`", call.name),

@@ -3,13 +3,13 @@
 use std::marker::PhantomData;
 
 use tilekiln_ir::{
-    Access, Affine, BinaryOp, Const, Coord, DType, Element, Op, Range, Rule, Size, Stmt, StoreKind, TensorData,
-    TensorId,
+    Access, Affine, BinaryOp, Const, Coord, DType, Element, MAX_RANK, Op, Range, Rule, Size, Stmt, StoreKind,
+    TensorData, TensorId,
 };
 
 use crate::dim::{Dim, IntoDim};
 use crate::number::{Integer, Number, Operand, Whole, for_tuples};
-use crate::recorder::{Handle, MAX_RANK, Recorder, Unnamed, with};
+use crate::recorder::{Handle, Recorder, Unnamed, with};
 use crate::span::Span;
 use crate::tile::Tile;
 
@@ -263,7 +263,7 @@ impl Recorder {
     /// A plain store is one-to-one only while the scaled positions in its coordinates stay within an i32.
     fn require_no_wrap(&mut self, coord: Coord, tensor: &str) {
         let axes = Affine::of_low_bits(&self.kernel, coord).axes;
-        if axes.len() <= 1 && axes.values().all(|step| step.as_const().is_some_and(|step| step.abs() == 1)) {
+        if axes.len() <= 1 && axes.values().all(|step| matches!(step.as_const(), Some(1 | -1))) {
             return;
         }
         let mut furthest = Size::from(0);

@@ -85,8 +85,8 @@ impl Dealer {
     fn nest(&self, kernel: &mut Kernel, outermost: Stmt) -> Vec<Stmt> {
         use BinaryOp::*;
         let axes: Vec<Axis> = within(&outermost).filter_map(|stmt| self.axis_of(stmt)).collect();
-        let mut b = Builder::new(kernel, Default::default());
-        b.location = b.kernel.axes[axes[0]].location.clone();
+        let location = kernel.axes[axes[0]].location.clone();
+        let mut b = Builder::new(kernel, location);
         let (mut tasks, mut cuts) = (number(&mut b, 1), Vec::new());
         for &axis in &axes {
             let [start, end] = match b.kernel.axes[axis].range.clone() {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tilekiln_ir::{Axes, BinaryOp, Block, Const, DType, Grid, Kernel, Location, Op, Range, Stmt, Value, ValueData};
+use tilekiln_ir::{Axes, BinaryOp, Block, Const, DType, Grid, Kernel, Location, Op, Stmt, Value, ValueData};
 
 use crate::uses::stmt_axes;
 
@@ -90,9 +90,7 @@ impl Renames {
             _ => self.apply(stmt.operands_mut()),
         }
         for axis in stmt_axes(kernel, stmt) {
-            if let Range::Values(start, end) = &mut kernel.axes[axis].range {
-                self.apply([start, end]);
-            }
+            self.apply(kernel.axes[axis].range.operands_mut());
         }
     }
 }

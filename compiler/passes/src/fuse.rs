@@ -8,7 +8,6 @@
 //! It works in rounds, in each of which a grid changes at most once. A chain therefore halves each round, and no step
 //! looks further than a window of grids or copies more than a bounded grid, so the time is linear in the kernel's size.
 
-mod common;
 mod copy;
 mod cost;
 mod cuts;
@@ -20,6 +19,7 @@ mod forms;
 mod graph;
 mod inline;
 mod merge;
+mod repeats;
 mod rereads;
 mod siblings;
 mod streaming;

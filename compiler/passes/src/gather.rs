@@ -11,7 +11,7 @@ use tilekiln_ir::{
 
 use crate::edit::{Builder, rewrite};
 use crate::recompute::{guard, inside, position, recompute, survives_narrowing};
-use crate::uses::{Tensors, cone, crossed_axes, defined, has, is_arithmetic, load, stored, within};
+use crate::uses::{Tensors, cone, crossed_axes, defined, has, load, stored, within};
 
 /// The most operations that a source may take and still count as cheap.
 const CHEAP: usize = 12;
@@ -26,7 +26,7 @@ pub(crate) fn replace_cheap(kernel: &mut Kernel, grid: &mut Grid, spared: &Tenso
         let cheap = |&value: &Value| match &kernel.values[value].op {
             Op::Load { tensor, .. } => !written.contains(tensor) && !spared.contains(tensor),
             Op::Index(_) | Op::Broadcast(..) | Op::Cast(_) | Op::Bitcast(_) => true,
-            op => is_arithmetic(op) && !kernel.values[value].dtype.is_float(),
+            op => op.is_arithmetic() && !kernel.values[value].dtype.is_float(),
         };
         let loads = source.iter().filter(|&&value| load(kernel, value).is_some()).count();
         (source.len() <= CHEAP && loads <= 1 && source.iter().all(cheap)).then(|| {

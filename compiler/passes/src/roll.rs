@@ -12,16 +12,12 @@ mod loops;
 mod order;
 mod sink;
 
-use tilekiln_ir::{Axes, Axis, AxisKind, Block, Diagnostic, Grid, Kernel, Stmt, Value};
+use tilekiln_ir::{Axes, Axis, AxisKind, Block, Diagnostic, Grid, Kernel, MAX_DEPTH, MAX_OPERATIONS, Stmt, Value};
 
 use crate::edit::each_grid;
 use crate::uses::{grid_axes, load};
 use crate::{gather, simplify};
 use order::Step;
-
-/// The limits of the semantics on one instance.
-const MOST_DEPTH: usize = 32;
-const MOST_OPERATIONS: usize = 1_000_000;
 
 /// Removes every [`AxisKind::Long`] axis.
 ///
@@ -35,7 +31,7 @@ pub fn roll(kernel: &mut Kernel) -> Result<(), Diagnostic> {
         return Ok(());
     }
     simplify(kernel);
-    let (limit, mut result) = (kernel.values.len() + MOST_OPERATIONS, Ok(()));
+    let (limit, mut result) = (kernel.values.len() + MAX_OPERATIONS, Ok(()));
     each_grid(kernel, |kernel, grid| {
         if result.is_ok() && has_long(kernel, grid) {
             result = branches::flatten(kernel, &mut grid.body)
@@ -57,10 +53,10 @@ fn roll_block(kernel: &mut Kernel, block: &mut Block, depth: usize, limit: usize
     }
     for stmt in &mut block.stmts {
         if let Stmt::For { axis, .. } = *stmt
-            && (depth >= MOST_DEPTH || kernel.values.len() > limit)
+            && (depth >= MAX_DEPTH || kernel.values.len() > limit)
         {
             let message = format!(
-                "streaming {} takes loops more than {MOST_DEPTH} deep or more than {MOST_OPERATIONS} operations",
+                "streaming {} takes loops more than {MAX_DEPTH} deep or more than {MAX_OPERATIONS} operations",
                 describe(kernel, axis)
             );
             let help = "store an intermediate result to a `temp`, and continue in another grid";

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use tilekiln_ir::{Axes, Axis, Block, Coord, ExitKind, Grid, Kernel, Op, Stmt, TensorId, Value};
+use tilekiln_ir::{Affine, Axes, Axis, Block, Coord, ExitKind, Grid, Kernel, Op, Stmt, TensorId, Value};
 
 /// A set of tensors.
 pub(crate) type Tensors = BTreeSet<TensorId>;
@@ -21,10 +21,7 @@ pub(crate) fn stmt_axes(kernel: &Kernel, stmt: &Stmt) -> Axes {
     match stmt {
         Stmt::Let(value) => value_axes(kernel, *value),
         Stmt::Store { index, value, .. } => {
-            let named = index.iter().filter_map(|coord| match coord {
-                Coord::Axis(axis) => Some(*axis),
-                Coord::Value(_) => None,
-            });
+            let named = index.iter().filter_map(|coord| coord.axis());
             named.chain(kernel.index_shape(index)).chain(kernel.values[*value].axes.iter().copied()).collect()
         }
         Stmt::For { axis, .. } => [*axis].into(),
@@ -79,10 +76,9 @@ pub(crate) fn load(kernel: &Kernel, value: Value) -> Option<(TensorId, &[Coord])
     if let Op::Load { tensor, index, .. } = &kernel.values[value].op { Some((*tensor, index)) } else { None }
 }
 
-/// Whether each element of the result depends only on the same element of each operand.
-pub(crate) fn is_arithmetic(op: &Op) -> bool {
-    use Op::*;
-    matches!(op, Unary(..) | Binary(..) | Compare(..) | Select(..) | MulAdd(..) | Cast(_) | Bitcast(_))
+/// Whether a coordinate steps with the positions of `axis`.
+pub(crate) fn follows(kernel: &Kernel, coord: Coord, axis: Axis) -> bool {
+    Affine::of(kernel, coord).axes.contains_key(&axis)
 }
 
 /// The axes along which an operation combines or moves lanes.
@@ -90,7 +86,23 @@ pub(crate) fn crossed_axes(op: &Op) -> Axes {
     match op {
         Op::Reduce { axes, .. } | Op::Dot { axes, .. } | Op::Combine { axes, .. } => axes.clone(),
         Op::Scan { axis, .. } | Op::Gather { axis, .. } => [*axis].into(),
-        _ => Axes::new(),
+        Op::Const(_)
+        | Op::Scalar(_)
+        | Op::Size(_)
+        | Op::Argument
+        | Op::Index(_)
+        | Op::Start(_)
+        | Op::End(_)
+        | Op::Load { .. }
+        | Op::Broadcast(..)
+        | Op::Mask { .. }
+        | Op::Unary(..)
+        | Op::Binary(..)
+        | Op::Compare(..)
+        | Op::Select(..)
+        | Op::MulAdd(..)
+        | Op::Cast(_)
+        | Op::Bitcast(_) => Axes::new(),
     }
 }
 

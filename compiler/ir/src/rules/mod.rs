@@ -1,8 +1,9 @@
 //! The rules that a user's kernel must keep to be right for every cut and every order of its iterations.
 //!
 //! They hold for a kernel as it is captured and fused. The numbers are those of `docs/semantics.md`: `spans` and
-//! `counting` have rules 2 and 3, and `races` has rules 10 and 11. Of rule 6, the verifier refuses a tile outside its loop, and capture
-//! refuses a dimension twice in one index, since the IR does not tell a dimension from any other whole axis.
+//! `counting` have rules 2 and 3, and `races` has rules 10 and 11. Of rule 6, the verifier refuses a tile outside
+//! its loop, and capture refuses a dimension twice in one index, since the IR does not tell a dimension from any other
+//! whole axis.
 
 mod coordinate;
 mod counting;
@@ -10,6 +11,8 @@ mod limits;
 mod races;
 mod spans;
 mod variation;
+
+pub use limits::{MAX_DEPTH, MAX_GRIDS, MAX_OPERATIONS, MAX_RANK};
 
 use crate::{Diagnostic, Grid, Kernel, verify};
 

@@ -265,7 +265,7 @@ impl<'a> Parser<'a> {
     }
 
     fn combiner(&mut self) -> Parsed<BinaryOp> {
-        self.tokens.read("a binary operation", |token| BinaryOp::ALL.iter().copied().find(|op| op.name() == token.text))
+        self.tokens.read("a binary operation", |token| BinaryOp::named(token.text))
     }
 
     fn over_one(&mut self) -> Parsed<Axis> {
@@ -337,11 +337,11 @@ impl<'a> Parser<'a> {
             }
             "gather" => Op::Gather { value: self.operand()?, axis: self.over_one()?, index: self.next_operand("at")? },
             name => {
-                if let Some(&op) = UnaryOp::ALL.iter().find(|op| op.name() == name) {
+                if let Some(op) = UnaryOp::named(name) {
                     Op::Unary(op, self.operand()?)
-                } else if let Some(&op) = BinaryOp::ALL.iter().find(|op| op.name() == name) {
+                } else if let Some(op) = BinaryOp::named(name) {
                     Op::Binary(op, self.operand()?, self.next_operand(",")?)
-                } else if let Some(&op) = CompareOp::ALL.iter().find(|op| op.name() == name) {
+                } else if let Some(op) = CompareOp::named(name) {
                     Op::Compare(op, self.operand()?, self.next_operand(",")?)
                 } else {
                     return Err(before.expected("an operation"));

@@ -183,11 +183,7 @@ impl<'a> Printer<'a> {
     }
 
     fn declare_index(&mut self, index: &[Coord]) {
-        for coord in index {
-            if let Coord::Axis(axis) = *coord {
-                self.declare_one(axis);
-            }
-        }
+        index.iter().filter_map(|coord| coord.axis()).for_each(|axis| self.declare_one(axis));
     }
 
     fn axis(&self, axis: Axis) -> String {

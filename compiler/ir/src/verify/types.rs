@@ -130,20 +130,23 @@ fn canonical(constant: Const) -> Result<(), String> {
 }
 
 fn unary_takes(op: UnaryOp, dtype: DType) -> bool {
+    use UnaryOp::*;
     match op {
-        UnaryOp::Neg | UnaryOp::Abs => dtype != DType::Bool,
-        UnaryOp::Not => !dtype.is_float(),
-        _ => dtype.is_float(),
+        Neg | Abs => dtype != DType::Bool,
+        Not => !dtype.is_float(),
+        IsNan | Floor | Ceil | Trunc | Round | RoundEven => dtype.is_float(),
+        Sqrt | Rsqrt | Exp | Exp2 | Log | Log2 | Sin | Cos | Tanh | Erf | Sigmoid => dtype.is_float(),
     }
 }
 
 fn binary_takes(op: BinaryOp, dtype: DType) -> bool {
+    use BinaryOp::*;
     match op {
-        BinaryOp::And | BinaryOp::Or | BinaryOp::Xor => !dtype.is_float(),
-        BinaryOp::Shl | BinaryOp::Shr => dtype.is_int(),
-        BinaryOp::MulHigh => dtype == DType::U32,
-        BinaryOp::Pow => dtype.is_float(),
-        _ => dtype != DType::Bool,
+        Add | Sub | Mul | Div | Rem | Max | Min => dtype != DType::Bool,
+        And | Or | Xor => !dtype.is_float(),
+        Shl | Shr => dtype.is_int(),
+        MulHigh => dtype == DType::U32,
+        Pow => dtype.is_float(),
     }
 }
 

@@ -56,11 +56,7 @@ impl Copier<'_> {
             }
             Stmt::Store { tensor, index, .. } => {
                 self.overwritten.insert(*tensor);
-                for coord in index {
-                    if let Coord::Axis(axis) = coord {
-                        *axis = self.axis(builder.kernel, *axis);
-                    }
-                }
+                index.iter_mut().filter_map(Coord::axis_mut).for_each(|axis| *axis = self.axis(builder.kernel, *axis));
             }
             Stmt::For { axis, carried, .. } => {
                 self.overwritten.extend(stored(within(original)));
@@ -78,9 +74,7 @@ impl Copier<'_> {
     fn axis(&mut self, kernel: &mut Kernel, axis: Axis) -> Axis {
         *self.axes.entry(axis).or_insert_with(|| {
             let mut data = kernel.axes[axis].clone();
-            if let Range::Values(start, end) = &mut data.range {
-                self.copies.apply([start, end]);
-            }
+            self.copies.apply(data.range.operands_mut());
             kernel.axes.push(data)
         })
     }

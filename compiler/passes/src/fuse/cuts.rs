@@ -4,11 +4,11 @@
 
 use std::collections::BTreeMap;
 
-use tilekiln_ir::{Affine, Axis, AxisData, AxisKind, Grid, Kernel, Op, Range, Stmt};
+use tilekiln_ir::{Axis, AxisData, AxisKind, Grid, Kernel, Op, Range, Stmt};
 
 use super::copy;
 use super::unify::Unified;
-use crate::uses::{crossed_axes, grid_axes, has};
+use crate::uses::{crossed_axes, follows, grid_axes, has};
 
 /// A pointwise producer with its consumer's cuts, unless it has them already. Of two pointwise grids, spans win.
 pub(super) fn follow(kernel: &mut Kernel, producer: &Grid, unified: &Unified, only_spans: bool) -> Option<Grid> {
@@ -63,7 +63,7 @@ fn obstacle(kernel: &Kernel, grid: &Grid, axis: Axis, kind: AxisKind) -> Option<
         {
             Some("carries it round a loop")
         }
-        Stmt::Store { index, .. } if !index.iter().any(|&coord| Affine::of(kernel, coord).axes.contains_key(&axis)) => {
+        Stmt::Store { index, .. } if !index.iter().any(|&coord| follows(kernel, coord, axis)) => {
             Some("has a store that does not run along it")
         }
         Stmt::Let(value) => match &kernel.values[*value].op {

@@ -3,11 +3,11 @@
 //! A transposition is fast in square tiles. A grid that folds long rows holds only a few at a time, so it would move
 //! single elements instead: uncoalesced on a GPU, and with most lanes idle on a CPU.
 
-use tilekiln_ir::{Affine, Axes, Axis, AxisKind, Coord, Grid, Kernel, Stmt};
+use tilekiln_ir::{Axes, Axis, AxisKind, Coord, Grid, Kernel, Stmt};
 
 use super::cost::SHORT;
 use crate::length_bound;
-use crate::uses::{defined, load};
+use crate::uses::{defined, follows, load};
 
 /// The reason not to fuse for this.
 pub(super) const REASON: &str = "a grid that folds long rows holds too few of them to transpose them quickly";
@@ -20,8 +20,10 @@ pub(super) fn turns_rows(kernel: &Kernel, grid: &Grid) -> bool {
 /// Whether `consumer` would do so with `producer` inlined.
 pub(super) fn would_turn_rows(kernel: &Kernel, producer: &Grid, consumer: &Grid) -> bool {
     let stores_along = |row: Axis| {
-        let is_along = |stmt: &&Stmt| matches!(stmt, Stmt::Store { index, .. } if index.last().is_some_and(|&last| follows(kernel, last, row)));
-        consumer.body.walk().iter().any(is_along)
+        consumer.body.walk().into_iter().any(|stmt| match stmt {
+            Stmt::Store { index, .. } => index.last().is_some_and(|&last| follows(kernel, last, row)),
+            _ => false,
+        })
     };
     producer.axes.iter().any(|&axis| turns(kernel, producer, axis))
         && rows(kernel, consumer).into_iter().any(stores_along)
@@ -49,8 +51,4 @@ fn turns(kernel: &Kernel, grid: &Grid, axis: Axis) -> bool {
             && grid.axes.iter().any(|&other| other != axis && follows(kernel, last, other));
     }
     along && across
-}
-
-fn follows(kernel: &Kernel, coord: Coord, axis: Axis) -> bool {
-    Affine::of(kernel, coord).axes.contains_key(&axis)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tilekiln_ir::{Access, Axis, Block, Coord, Grid, Interface, Kernel, Op, Range, Stmt, TensorId, Value};
+use tilekiln_ir::{Access, Axis, Block, Coord, Grid, Interface, Kernel, Op, Stmt, TensorId, Value};
 
 use crate::uses::{Tensors, grid_axes};
 
@@ -27,9 +27,7 @@ pub(super) fn extract(kernel: &Kernel, grid: &Grid, wanted: &Tensors) -> (Kernel
     let mut alone = Kernel { name: kernel.name.clone(), interface, ..Kernel::default() };
     for &axis in names.axes.keys() {
         let mut data = kernel.axes[axis].clone();
-        if let Range::Values(start, end) = &mut data.range {
-            names.rename([start, end]);
-        }
+        names.rename(data.range.operands_mut());
         alone.axes.push(data);
     }
     for value in Vec::from_iter(names.values.keys().copied()) {
@@ -77,20 +75,18 @@ impl Names {
     fn block(&mut self, block: &mut Block) {
         for stmt in &mut block.stmts {
             self.rename(stmt.operands_mut());
-            if let Stmt::Let(value) = stmt {
-                self.rename([value]);
-            } else if let Stmt::If { results, .. } = stmt {
-                self.rename(results);
-            } else if let Stmt::For { axis, carried, .. } = stmt {
-                *axis = self.axes[axis];
-                self.rename(carried.iter_mut().flat_map(|tile| [&mut tile.current, &mut tile.result]));
-            } else if let Stmt::Store { tensor, index, .. } = stmt {
-                self.tensor(tensor);
-                for coord in index {
-                    if let Coord::Axis(axis) = coord {
-                        *axis = self.axes[axis];
-                    }
+            match stmt {
+                Stmt::Let(value) => self.rename([value]),
+                Stmt::If { results, .. } => self.rename(results),
+                Stmt::For { axis, carried, .. } => {
+                    *axis = self.axes[axis];
+                    self.rename(carried.iter_mut().flat_map(|tile| [&mut tile.current, &mut tile.result]));
                 }
+                Stmt::Store { tensor, index, .. } => {
+                    self.tensor(tensor);
+                    index.iter_mut().filter_map(Coord::axis_mut).for_each(|axis| *axis = self.axes[axis]);
+                }
+                Stmt::Assert { .. } => {}
             }
             stmt.blocks_mut().iter_mut().for_each(|inner| self.block(inner));
         }

@@ -5,13 +5,15 @@
 
 use std::collections::BTreeMap;
 
-use tilekiln_ir::{Affine, Axes, Axis, AxisKind, Block, Grid, Kernel, Op, Range, Stmt, StoreKind, Value, check_grid};
+use tilekiln_ir::{Axes, Axis, AxisKind, Block, Grid, Kernel, Op, Range, Stmt, StoreKind, Value, check_grid};
 
 use super::extract::extract;
 use super::unify::same_range;
 use super::{copy, cuts};
 use crate::simplify::share;
-use crate::uses::{Tensors, crossed_axes, defined, escapes, grid_axes, inputs, loaded, stmt_axes, stored, within};
+use crate::uses::{
+    Tensors, crossed_axes, defined, escapes, follows, grid_axes, inputs, loaded, stmt_axes, stored, within,
+};
 
 /// The grid itself, and then its other forms.
 pub(super) fn of(kernel: &mut Kernel, grid: &Grid) -> Vec<Grid> {
@@ -88,9 +90,7 @@ fn folds_and_maps(kernel: &Kernel, stmt: &Stmt) -> Option<Axis> {
     let data = &kernel.axes[*axis];
     let is_plain = |stmt: &Stmt| match stmt {
         Stmt::Let(value) => !matches!(kernel.values[*value].op, Op::Dot { .. } | Op::Start(_) | Op::End(_)),
-        Stmt::Store { kind: StoreKind::Plain, index, .. } => {
-            index.iter().any(|&coord| Affine::of(kernel, coord).axes.contains_key(axis))
-        }
+        Stmt::Store { kind: StoreKind::Plain, index, .. } => index.iter().any(|&coord| follows(kernel, coord, *axis)),
         _ => false,
     };
     let read: Vec<Value> = body.stmts.iter().flat_map(|stmt| inputs(kernel, stmt)).collect();

@@ -54,10 +54,8 @@ impl Loop<'_> {
         }
         self.copies.apply(stmt.operands_mut());
         if let Stmt::Store { index, .. } = &mut stmt {
-            index
-                .iter_mut()
-                .filter(|coord| **coord == Coord::Axis(self.axis))
-                .for_each(|c| *c = Coord::Axis(self.span));
+            let rolled = index.iter_mut().filter_map(Coord::axis_mut).filter(|axis| **axis == self.axis);
+            rolled.for_each(|axis| *axis = self.span);
         }
         self.body.stmts.push(stmt);
     }

@@ -92,18 +92,11 @@ fn keeps_all(kernel: &Kernel, narrow: Value, wide: Value) -> bool {
 
 /// The result of an operation on constants, where every target must give just those bits.
 fn evaluate(kernel: &Kernel, dtype: DType, op: &Op) -> Option<Const> {
-    use UnaryOp::*;
-    let known = |value: &Value| kernel.constant(*value);
     match op {
         Op::Size(size) => Some(Const::int(dtype, size.as_const()?.into())),
-        Op::Unary(Rsqrt | Exp | Exp2 | Log | Log2 | Sin | Cos | Tanh | Erf | Sigmoid, _) => None,
-        Op::Binary(BinaryOp::Pow, ..) => None,
-        Op::Unary(op, a) => Some(op.eval(known(a)?)),
-        Op::Binary(op, a, b) => Some(op.eval(known(a)?, known(b)?)),
-        Op::Compare(op, a, b) => Some(op.eval(known(a)?, known(b)?)),
-        Op::MulAdd(a, b, c) => Some(known(a)?.mul_add(known(b)?, known(c)?)),
-        Op::Cast(a) => Some(known(a)?.cast(dtype)),
-        Op::Bitcast(a) => Some(Const { dtype, bits: known(a)?.bits }),
+        // A `select` folds to the value that it picks.
+        Op::Select(..) => None,
+        _ if op.is_arithmetic() && !op.is_bounded() => op.eval(dtype, |value| kernel.constant(value)),
         _ => None,
     }
 }

@@ -10,7 +10,7 @@ use tilekiln_ir::{Axis, Block, Carried, DType, ExitKind, Grid, Kernel, Op, Range
 
 use super::fold::{Folded, commutes, fold};
 use crate::edit::Renames;
-use crate::uses::{inputs, is_arithmetic, stmt_axes, stored, value_axes, within};
+use crate::uses::{inputs, stmt_axes, stored, value_axes, within};
 
 /// Numbers the values of one grid. Returns whether any left its block, where it may now serve one that came earlier.
 pub(crate) fn share(kernel: &mut Kernel, grid: &mut Grid) -> bool {
@@ -149,7 +149,7 @@ impl Sharer<'_> {
     fn value(&mut self, value: Value) {
         let data = self.kernel.values[value].clone();
         let mut op = data.op;
-        if is_arithmetic(&op) {
+        if op.is_arithmetic() {
             op.operands_mut().into_iter().for_each(|operand| *operand = self.unrepeated(*operand));
         }
         let core = match op {

@@ -63,16 +63,6 @@ pub fn distance(a: Const, b: Const) -> f64 {
     }
 }
 
-/// Whether an operation has slack even where its operands have none.
-pub fn is_bounded(op: &Op) -> bool {
-    use UnaryOp::*;
-    matches!(
-        op,
-        Op::Binary(BinaryOp::Pow, ..)
-            | Op::Unary(Rsqrt | Exp | Exp2 | Log | Log2 | Sin | Cos | Tanh | Erf | Sigmoid, _)
-    )
-}
-
 /// The slack of `result`. Where operations may be `regrouped`, each may round differently even on exact operands.
 pub fn slack(op: &Op, operands: &[(Value, Ball)], result: Const, arithmetic: Arithmetic, regrouped: bool) -> f64 {
     let wgsl = arithmetic == Arithmetic::Wgsl;
@@ -87,7 +77,7 @@ pub fn slack(op: &Op, operands: &[(Value, Ball)], result: Const, arithmetic: Ari
         return if passed > WIDEST_INTEGER { f64::INFINITY } else { passed };
     }
     // Another cut gives an inexact operand other values, as in an online softmax, and those round in their own way.
-    let adds = result.to_float().is_finite() && (wgsl || regrouped || !is_exact || is_bounded(op));
+    let adds = result.to_float().is_finite() && (wgsl || regrouped || !is_exact || op.is_bounded());
     passed + if adds { own(op, operands, Ball { value: result, slack: passed }, wgsl) } else { 0.0 }
 }
 

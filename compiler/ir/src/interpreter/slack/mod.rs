@@ -112,8 +112,16 @@ impl Machine<'_, '_> {
                 self.unless_moved(moved.into_iter().map(f64::from_bits).collect(), &[Coord::Value(index)], shape)
             }
             Op::Mask { value, .. } | Op::Broadcast(value, _) => self.slacks(value, shape),
-            ref op if op.is_arithmetic() => self.pointwise_slack(value, tile, arithmetic)?,
-            _ => Vec::new(),
+            Op::Unary(..)
+            | Op::Binary(..)
+            | Op::Compare(..)
+            | Op::Select(..)
+            | Op::MulAdd(..)
+            | Op::Cast(_)
+            | Op::Bitcast(_) => self.pointwise_slack(value, tile, arithmetic)?,
+            Op::Const(_) | Op::Scalar(_) | Op::Size(_) | Op::Argument | Op::Index(_) | Op::Start(_) | Op::End(_) => {
+                Vec::new()
+            }
         };
         let bits = || slack.iter().map(|&slack| if slack.is_nan() { f64::INFINITY } else { slack }.to_bits()).collect();
         Ok(slack.iter().any(|&slack| slack != 0.0).then(|| Tile { shape: shape.clone(), bits: bits() }))
@@ -135,7 +143,7 @@ impl Machine<'_, '_> {
     fn pointwise_slack(&self, value: Value, tile: &Tile, arithmetic: Arithmetic) -> Outcome<Vec<f64>> {
         let (data, operands) = (&self.kernel.values[value], self.kernel.values[value].op.operands());
         let is_exact = operands.iter().all(|&operand| self.tiles[operand].slack.is_none());
-        if is_exact && arithmetic == Arithmetic::Ieee && !element::is_bounded(&data.op) {
+        if is_exact && arithmetic == Arithmetic::Ieee && !data.op.is_bounded() {
             return Ok(Vec::new());
         }
         let balls: Vec<_> = operands.iter().map(|&operand| self.balls(operand, &tile.shape)).collect();

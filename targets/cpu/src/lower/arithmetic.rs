@@ -94,31 +94,32 @@ pub fn with_sign(b: &mut Builder, positive: Reg, like: Reg) -> Reg {
 }
 
 pub fn unary(b: &mut Builder, op: UnaryOp, dtype: DType, a: Reg) -> Reg {
+    use UnaryOp::*;
     let zero = b.number(a, 0.0);
     let result = match op {
-        UnaryOp::Neg if dtype.is_float() => return on_sign(b, Binary::Xor, a, false),
-        UnaryOp::Abs if dtype.is_float() => return magnitude(b, a),
-        UnaryOp::IsNan => return b.compare(CompareOp::Ne, a, a),
-        UnaryOp::Neg => b.binary(Binary::Sub, zero, a),
-        UnaryOp::Abs if dtype.is_signed() => {
+        Neg if dtype.is_float() => return on_sign(b, Binary::Xor, a, false),
+        Abs if dtype.is_float() => return magnitude(b, a),
+        IsNan => return b.compare(CompareOp::Ne, a, a),
+        Neg => b.binary(Binary::Sub, zero, a),
+        Abs if dtype.is_signed() => {
             let negated = b.binary(Binary::Sub, zero, a);
             b.binary(Binary::Max, a, negated)
         }
-        UnaryOp::Abs => a,
-        UnaryOp::Not => b.with(Binary::Xor, a, -1),
-        UnaryOp::Floor => b.unary(Unary::Floor, a),
-        UnaryOp::Ceil => b.unary(Unary::Ceil, a),
-        UnaryOp::Trunc => b.unary(Unary::Trunc, a),
-        UnaryOp::RoundEven => b.unary(Unary::Nearest, a),
-        UnaryOp::Round => {
+        Abs => a,
+        Not => b.with(Binary::Xor, a, -1),
+        Floor => b.unary(Unary::Floor, a),
+        Ceil => b.unary(Unary::Ceil, a),
+        Trunc => b.unary(Unary::Trunc, a),
+        RoundEven => b.unary(Unary::Nearest, a),
+        Round => {
             // Adding the float just below a half carries exactly the values that are half way or more.
             let half = b.number(a, if dtype == DType::F64 { 0.5f64.next_down() } else { 0.5f32.next_down().into() });
             let nudge = with_sign(b, half, a);
             let nudged = b.binary(Binary::Add, a, nudge);
             b.unary(Unary::Trunc, nudged)
         }
-        UnaryOp::Sqrt => b.unary(Unary::Sqrt, a),
-        _ => math::transcendental(b, op, a),
+        Sqrt => b.unary(Unary::Sqrt, a),
+        Exp | Exp2 | Log | Log2 | Sin | Cos | Tanh | Erf | Rsqrt | Sigmoid => math::transcendental(b, op, a),
     };
     narrow(b, dtype, result)
 }

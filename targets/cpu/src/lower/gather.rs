@@ -40,8 +40,7 @@ impl Lowering<'_> {
             // The coordinate is a scalar, a vector, or the sum of both.
             let (first, vector) = match coord {
                 Coord::Axis(axis) => {
-                    let (start, place) = (self.span(axis).start, self.place(point, axis));
-                    (self.b.binary(Binary::Add, start, place), (axis == lanes.axis).then(|| (self.iota(), DType::I32)))
+                    (self.coordinate(point, axis), (axis == lanes.axis).then(|| (self.iota(), DType::I32)))
                 }
                 Coord::Value(value) if self.varies(value, point).is_some() => {
                     (zero, Some((self.eval(value, point), self.kernel.values[value].dtype)))

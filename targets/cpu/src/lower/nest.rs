@@ -10,7 +10,7 @@ use tilekiln_ir::{Axes, Axis, AxisKind, CompareOp, Op, Value};
 
 use super::{Lowering, lane_of};
 use crate::plan::{SHORT_ROW, capacity, longest_step, spread};
-use crate::vector::{Binary, Expr, Lane, Reg, Stmt, Type, Unary};
+use crate::vector::{Binary, Lane, Reg, Stmt, Unary};
 
 /// A place in a span, as an i64 register plus a constant, which addresses can fold.
 #[derive(Clone, Copy)]
@@ -241,11 +241,17 @@ impl<'a> Lowering<'a> {
         }
     }
 
+    /// The same from the start of the axis, and not of its span.
+    pub(super) fn coordinate(&mut self, point: &Point, axis: Axis) -> Reg {
+        let (start, place) = (self.span(axis).start, self.place(point, axis));
+        self.b.binary(Binary::Add, start, place)
+    }
+
     /// The live lanes at a point, unless all are.
     pub(super) fn live(&mut self, point: &Point) -> Option<Reg> {
         let count = self.b.with(Binary::Min, point.lanes?.left?, self.b.rung.lanes);
         let count = self.b.convert(Unary::Convert, count, Lane::I32);
-        let iota = self.b.pure(Type { lane: Lane::I32, vector: true }, Expr::Iota);
+        let iota = self.iota();
         Some(self.b.compare(CompareOp::Lt, iota, count))
     }
 

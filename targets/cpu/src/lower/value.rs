@@ -111,8 +111,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn index(&mut self, axis: Axis, point: &Point) -> Reg {
-        let (start, place) = (self.span(axis).start, self.place(point, axis));
-        let first = self.b.binary(Binary::Add, start, place);
+        let first = self.coordinate(point, axis);
         let first = self.b.convert(Unary::Convert, first, Lane::I32);
         if point.lanes.is_none_or(|lanes| lanes.axis != axis) {
             return first;

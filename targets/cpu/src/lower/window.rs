@@ -59,10 +59,7 @@ impl Lowering<'_> {
                 continue;
             }
             let first = match coord {
-                Coord::Axis(axis) => {
-                    let (start, place) = (self.span(axis).start, self.place(point, axis));
-                    self.b.binary(Binary::Add, start, place)
-                }
+                Coord::Axis(axis) => self.coordinate(point, axis),
                 Coord::Value(value) => self.position(value, point),
             };
             let reach = self.b.with(Binary::Mul, last_lane, step);

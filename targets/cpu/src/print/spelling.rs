@@ -94,7 +94,8 @@ pub fn scalar_binary(op: Binary, ty: Type, a: &str, b: &str) -> String {
         Binary::Xor => "^",
         Binary::Shl => "<<",
         Binary::Shr => ">>",
-        _ => "/",
+        Binary::Div => "/",
+        _ => unreachable!("{op:?} takes vectors"),
     };
     format!("{a} {sign} {b}")
 }

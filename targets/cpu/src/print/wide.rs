@@ -261,7 +261,8 @@ impl Printer<'_> {
             Binary::UnpackHigh => "unpackhi",
             Binary::AddBytes => return "@_add_epi8".to_owned(),
             Binary::SubBytes => return "@_sub_epi8".to_owned(),
-            _ => "div",
+            Binary::Div => "div",
+            _ => unreachable!("{op:?} is not one instruction on vectors"),
         };
         match (lane, op) {
             (Lane::Bool, _) => format!("{name}_mask"),

@@ -209,12 +209,8 @@ impl Builder {
         // Each definition goes as late as its users allow, which keeps the fewest registers live.
         let mut heights = HashMap::<Reg, u32>::new();
         for stmt in stmts[first..].iter().rev() {
-            let (above, operands) = match stmt {
-                Stmt::Let(reg, expr) => (*heights.entry(*reg).or_default() + 1, expr.operands()),
-                Stmt::Prefetch(address) => (1, [address.base].into_iter().chain(address.index).collect()),
-                _ => continue,
-            };
-            for operand in operands {
+            let above = 1 + if let Stmt::Let(reg, _) = stmt { *heights.entry(*reg).or_default() } else { 0 };
+            for operand in stmt.operands() {
                 heights.entry(operand).and_modify(|height| *height = above.max(*height)).or_insert(above);
             }
         }

@@ -257,6 +257,10 @@ impl Address {
     pub fn at(base: Reg) -> Address {
         Address { base, index: None, offset: 0 }
     }
+
+    fn regs(self) -> impl Iterator<Item = Reg> {
+        [self.base].into_iter().chain(self.index)
+    }
 }
 
 impl Binary {
@@ -275,7 +279,7 @@ impl Stmt {
                 [Expr::Load(memory, address, mode).operands(), vec![value]].concat()
             }
             Stmt::CompareExchange { address, old, new, .. } => vec![address, old, new],
-            Stmt::Prefetch(address) => [address.base].into_iter().chain(address.index).collect(),
+            Stmt::Prefetch(address) => address.regs().collect(),
             Stmt::If(condition, ..) => vec![condition],
             Stmt::Block(..) | Stmt::Part(_) | Stmt::Fence | Stmt::Leave(_) | Stmt::Return(_) => Vec::new(),
         }
@@ -289,12 +293,10 @@ impl Expr {
             Expr::Copy(a) | Expr::Splat(a) | Expr::First(a) | Expr::Unary(_, a) => vec![a],
             Expr::Binary(_, a, b) | Expr::Compare(_, a, b) => vec![a, b],
             Expr::Select(a, b, c) | Expr::MulAdd(a, b, c) | Expr::Products(_, a, b, c) => vec![a, b, c],
-            Expr::Pieces(ref pieces) => {
-                pieces.iter().flat_map(|piece| [Some(piece.base), piece.index]).flatten().collect()
-            }
+            Expr::Pieces(ref pieces) => pieces.iter().copied().flat_map(Address::regs).collect(),
             Expr::Load(_, address, mode) => {
                 let mask = if let Mode::Masked(mask) = mode { Some(mask) } else { None };
-                [Some(address.base), address.index, mask].into_iter().flatten().collect()
+                address.regs().chain(mask).collect()
             }
             Expr::Gather { base, mask, ref places } => {
                 [base, mask].into_iter().chain(places.iter().flat_map(|&(place, stride)| [place, stride])).collect()

@@ -139,11 +139,12 @@ impl Builder {
                 UnaryOp::Not if dtype == DType::Bool => return self.not(reg),
                 UnaryOp::Not => self.not(reg),
                 UnaryOp::Neg => self.sub(zero, reg),
-                _ if !dtype.is_signed() => reg,
-                _ => {
+                UnaryOp::Abs if !dtype.is_signed() => reg,
+                UnaryOp::Abs => {
                     let negated = self.sub(zero, reg);
                     self.op(Op::Max, ty, &[reg, negated])
                 }
+                _ => unreachable!("{op:?} takes floats"),
             };
             return self.normalize(result, dtype);
         }

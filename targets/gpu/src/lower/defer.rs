@@ -91,7 +91,7 @@ impl Lowering<'_> {
                     .for_each(|(reg, term)| *reg = self.b.binary(*op, sum.dtype, *reg, term));
             }
         }
-        partial.regs.iter().zip(sum.regs).for_each(|(&variable, reg)| self.b.set(variable, reg));
+        self.set_all(partial, &sum);
     }
 
     /// Gives the loop's result its value.

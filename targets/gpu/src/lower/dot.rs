@@ -108,14 +108,14 @@ impl Lowering<'_> {
             }
             return sum.regs;
         }
-        let variables: Vec<Reg> = sum.regs.iter().map(|&reg| self.b.variable_from(reg)).collect();
+        let variables = self.variables_from(&sum);
         let (zero, count) = (self.b.u32(0), self.b.u32(1 << steps.len()));
         let number = self.b.open_counted(zero, count);
-        sum.regs = variables.iter().map(|&variable| self.b.get(variable)).collect();
+        sum = self.snapshot(&variables);
         step(self, &mut sum, number);
-        variables.iter().zip(&sum.regs).for_each(|(&variable, &reg)| self.b.set(variable, reg));
+        self.set_all(&variables, &sum);
         self.b.close_loop();
-        variables.iter().map(|&variable| self.b.get(variable)).collect()
+        self.snapshot(&variables).regs
     }
 
     /// `operands` are the one with the rows, then the one with the columns.

@@ -8,6 +8,7 @@ mod dot;
 mod feed;
 mod global;
 mod groups;
+mod loops;
 mod math;
 mod order;
 mod peel;
@@ -19,6 +20,7 @@ mod shared;
 mod stream;
 mod subgroup;
 mod tile;
+mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
 

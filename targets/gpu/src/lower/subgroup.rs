@@ -88,16 +88,4 @@ impl Lowering<'_> {
         self.b.push(Inst::If(reached, arms));
         Some(Tile { layout, ..self.snapshot(&variables) })
     }
-
-    fn variables_from(&mut self, tile: &Tile) -> Tile {
-        Tile { regs: tile.regs.iter().map(|&reg| self.b.variable_from(reg)).collect(), ..tile.clone() }
-    }
-
-    fn set_all(&mut self, variables: &Tile, tile: &Tile) {
-        variables
-            .regs
-            .iter()
-            .zip(tile.arranged(&variables.bits))
-            .for_each(|(&variable, reg)| self.b.set(variable, reg));
-    }
 }

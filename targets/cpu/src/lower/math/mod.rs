@@ -27,12 +27,13 @@ pub fn transcendental(b: &mut Builder, op: UnaryOp, x: Reg) -> Reg {
             let root = b.unary(Unary::Sqrt, x);
             return b.binary(Binary::Div, one, root);
         }
-        _ => {
+        UnaryOp::Sigmoid => {
             let negated = b.with(Binary::Mul, x, -1.0);
             let power = transcendental(b, UnaryOp::Exp, negated);
             let sum = b.binary(Binary::Add, one, power);
             return b.binary(Binary::Div, one, sum);
         }
+        _ => unreachable!("{op:?} is not transcendental"),
     };
     // C has the same names.
     if b.ty(x).lane == Lane::F32 { single(b, x) } else { call(b, op.name(), vec![x]) }

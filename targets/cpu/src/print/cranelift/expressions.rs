@@ -161,7 +161,7 @@ impl Printer<'_> {
             (Binary::Add, true) => ins.fadd(a, b),
             (Binary::Sub, true) => ins.fsub(a, b),
             (Binary::Mul, true) => ins.fmul(a, b),
-            (_, true) => ins.fdiv(a, b),
+            (Binary::Div, true) => ins.fdiv(a, b),
             (Binary::Add, _) => ins.iadd(a, b),
             (Binary::Sub, _) => ins.isub(a, b),
             (Binary::Mul, _) => ins.imul(a, b),
@@ -176,7 +176,8 @@ impl Printer<'_> {
             (Binary::Shl, _) => ins.ishl(a, b),
             (Binary::Shr, _) => ins.sshr(a, b),
             (Binary::ShrUnsigned, _) => ins.ushr(a, b),
-            _ => ins.icmp(IntCC::UnsignedLessThan, a, b),
+            (Binary::Below, _) => ins.icmp(IntCC::UnsignedLessThan, a, b),
+            _ => unreachable!("Cranelift's rungs have no {op:?}"),
         }
     }
 }

@@ -163,6 +163,12 @@ impl Printer<'_> {
         self.b.switch_to_block(block);
     }
 
+    /// Gives whatever follows a jump a block to stand in.
+    fn enter_unreachable(&mut self) {
+        let block = self.b.create_block();
+        self.enter(block);
+    }
+
     fn finish(&mut self, status: u32) {
         let status = self.b.ins().iconst(types::I32, i64::from(status));
         self.b.ins().return_(&[status]);
@@ -241,14 +247,13 @@ impl Printer<'_> {
                 self.enter(after);
             }
             Stmt::Part(ref body) => self.block(body)?,
-            Stmt::Leave(_) | Stmt::Return(_) => {
-                match *stmt {
-                    Stmt::Leave(label) => drop(self.b.ins().jump(self.labels[&label], &[])),
-                    Stmt::Return(status) => self.finish(status),
-                    _ => {}
-                }
-                let unreachable = self.b.create_block();
-                self.enter(unreachable);
+            Stmt::Leave(label) => {
+                self.b.ins().jump(self.labels[&label], &[]);
+                self.enter_unreachable();
+            }
+            Stmt::Return(status) => {
+                self.finish(status);
+                self.enter_unreachable();
             }
         }
         Ok(())

@@ -108,10 +108,11 @@ make_chromium_kit() {
     local system=$folder/usr/lib/x86_64-linux-gnu
     local libraries=$system:$system/pulseaudio:$folder/lib/x86_64-linux-gnu
     make_debian_kit chromium
+    # A cache's folder cannot be relative to this file, so it is named under XDG_CACHE_HOME.
     cat >"$folder/fonts.conf" <<'TEXT'
 <fontconfig>
   <dir prefix="relative">usr/share/fonts</dir>
-  <cachedir prefix="relative">font-cache</cachedir>
+  <cachedir prefix="xdg">fontconfig</cachedir>
   <alias><family>monospace</family><prefer><family>DejaVu Sans Mono</family></prefer></alias>
   <alias><family>sans-serif</family><prefer><family>DejaVu Sans</family></prefer></alias>
 </fontconfig>
@@ -119,7 +120,7 @@ TEXT
     {
         echo '#!/usr/bin/env bash'
         echo 'unset VK_DRIVER_FILES VK_ICD_FILENAMES'
-        echo "export LD_LIBRARY_PATH=${libraries@Q} FONTCONFIG_FILE=${folder@Q}/fonts.conf"
+        echo "export LD_LIBRARY_PATH=${libraries@Q} FONTCONFIG_FILE=${folder@Q}/fonts.conf XDG_CACHE_HOME=${folder@Q}/cache"
         echo "exec ${folder@Q}/usr/lib/chromium/chromium \"\$@\""
     } >"$folder/programs/chromium"
     chmod +x "$folder/programs/chromium"

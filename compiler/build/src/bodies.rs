@@ -24,13 +24,13 @@ impl CapturedBody {
 }
 
 /// The names of a rung as a target, from the widest to the narrowest.
-pub fn target_names(arch: Arch) -> [String; 2] {
-    [arch.device().to_string(), format!("{}:{arch}", arch.device())]
+fn target_names(arch: Arch) -> [String; 2] {
+    [arch.device().to_string(), arch.target()]
 }
 
 /// The help for a name that is not a target.
 pub fn target_help() -> String {
-    let known: Vec<_> = Arch::ALL.iter().map(|arch| format!("{}:{arch}", arch.device())).collect();
+    let known: Vec<_> = Arch::ALL.iter().map(|arch| arch.target()).collect();
     format!("name `cpu`, `wgpu`, `cuda`, or one of {}", known.join(", "))
 }
 

@@ -32,6 +32,8 @@ use tilekiln_bundle::{Arch, DeviceKind};
 pub use tilekiln_ir::{Element, f8e4m3, f8e5m2};
 pub use tilekiln_lang::kernel;
 
+use crate::failure::Failure;
+
 const TARGETS_VARIABLE: &str = "TILEKILN_TARGETS";
 
 /// The target that runs WGSL alone.
@@ -98,30 +100,31 @@ impl Builder {
         if let Some(list) = std::env::var_os(TARGETS_VARIABLE).filter(|list| !list.is_empty()) {
             self = self.targets(list.to_string_lossy().split(',').map(str::trim));
         }
-        let outcome = cargo::Environment::read().and_then(|environment| {
-            let rungs = self.rungs(&environment.toolchain.triple)?;
-            let table = self.tuning.as_deref().map(tuning::Table::read).transpose()?;
-            package::compile(&environment, &rungs, &table.unwrap_or_default())
-        });
-        if let Err(failure) = outcome {
+        if let Err(failure) = cargo::Environment::read().and_then(|environment| self.build(&environment)) {
             eprint!("{failure}");
             std::process::exit(1);
         }
     }
 
+    fn build(&self, environment: &cargo::Environment) -> Result<(), Failure> {
+        let rungs = self.rungs(&environment.toolchain.triple)?;
+        let table = self.tuning.as_deref().map(tuning::Table::read).transpose()?;
+        package::compile(environment, &rungs, &table.unwrap_or_default())
+    }
+
     /// The rungs to compile, in the order in which a launch prefers them.
-    fn rungs(&self, triple: &str) -> Result<Vec<Arch>, failure::Failure> {
+    fn rungs(&self, triple: &str) -> Result<Vec<Arch>, Failure> {
         let cpu = tilekiln_cpu::rungs(triple);
         let mut rungs = [cpu, GPU_RUNGS].concat();
         rungs.retain(|arch| triple != BROWSER || arch.device() == DeviceKind::Wgpu);
         let Some(targets) = &self.targets else { return Ok(rungs) };
         for target in targets {
             let Some(arch) = Arch::ALL.iter().find(|&&arch| bodies::is_for(target, arch)) else {
-                return Err(failure::Failure::plain(format!("`{target}` is not a target"), bodies::target_help()));
+                return Err(Failure::plain(format!("`{target}` is not a target"), bodies::target_help()));
             };
             if arch.device() != DeviceKind::Cpu && !GPU_RUNGS.contains(arch) {
                 let help = format!("enable the `{}` feature of tilekiln-build", arch.device());
-                return Err(failure::Failure::plain(format!("this compiler was built without `{target}`"), help));
+                return Err(Failure::plain(format!("this compiler was built without `{target}`"), help));
             }
         }
         rungs.retain(|arch| cpu.last() == Some(arch) || targets.iter().any(|target| bodies::is_for(target, *arch)));

@@ -1,6 +1,6 @@
 //! Gathers what the rungs made of one kernel into the instances of its bundle.
 
-use tilekiln_bundle::{Arch, Artifact, Body, Code, DeviceKind, Instance, Origin};
+use tilekiln_bundle::{Arch, Artifact, Body, DeviceKind, Instance, Origin};
 use tilekiln_ir::Diagnostic;
 
 use crate::archive::Platform;
@@ -34,32 +34,11 @@ impl Packer<'_> {
         forms: &[Form<'_>],
         outcomes: Vec<Outcome>,
     ) -> Result<Instance, Failure> {
-        let key = |body| forms.iter().find(|form| form.body == body).expect("each body has a form").key;
-        let bodies = captured.bodies.iter().enumerate().map(|(number, body)| {
-            let kernel = places::with_portable_files(body.kernel.clone());
-            Body {
-                functions: body.functions(),
-                variant: body.variant.map(str::to_owned),
-                portable: body.rungs.is_none(),
-                key: key(Some(number)),
-                ir: kernel.to_ordered_string(),
-                checks: kernel.interface.checks,
-                absent: Vec::new(),
-            }
-        });
-        let portable = places::with_portable_files(captured.kernel.clone());
-        let mut instance = Instance {
-            choices: captured.choices.clone(),
-            key: key(None),
-            ir: portable.to_ordered_string(),
-            interface: portable.interface,
-            bodies: bodies.collect(),
-            ..Instance::default()
-        };
+        let mut instance = without_code(captured, forms);
         let (jobs, mut warnings) =
             (forms.iter().flat_map(|form| form.unit.rungs.iter().map(move |&arch| (form, arch))), Vec::new());
         for ((form, arch), outcome) in jobs.zip(outcomes) {
-            let (target, places) = (format!("{}:{arch}", arch.device()), &form.unit.places);
+            let (target, places) = (arch.target(), &form.unit.places);
             // A GPU may lack what a kernel uses, but every CPU rung should take what the base rung takes.
             let is_aimed = form.body.is_some_and(|body| !instance.bodies[body].portable);
             let unexpected = matches!(outcome, Outcome::Crashed(_)) || arch.device() == DeviceKind::Cpu || is_aimed;
@@ -121,14 +100,38 @@ impl Packer<'_> {
             }
             let (body, tiles) = (form.body.map(|body| body as u32), form.tiles.clone());
             form.unit.stamp(&mut artifact, &object, Origin { revision: 0, body, tiles, measured });
-            if let Code::Cpu(grids) = &artifact.code {
-                self.symbols.extend(grids.iter().map(|grid| grid.symbol.clone()));
-            }
+            self.symbols.extend(artifact.cpu_grids().iter().map(|grid| grid.symbol.clone()));
             instance.artifacts.push(artifact);
         }
         if arch.device() == DeviceKind::Cpu {
             self.objects.push((form.unit.symbol_prefix(arch), object));
         }
         Ok(())
+    }
+}
+
+/// What a bundle holds of an instance before any rung has had its say.
+fn without_code(captured: &CapturedInstance, forms: &[Form<'_>]) -> Instance {
+    let key = |body| forms.iter().find(|form| form.body == body).expect("each body has a form").key;
+    let bodies = captured.bodies.iter().enumerate().map(|(number, body)| {
+        let kernel = places::with_portable_files(body.kernel.clone());
+        Body {
+            functions: body.functions(),
+            variant: body.variant.map(str::to_owned),
+            portable: body.rungs.is_none(),
+            key: key(Some(number)),
+            ir: kernel.to_ordered_string(),
+            checks: kernel.interface.checks,
+            absent: Vec::new(),
+        }
+    });
+    let portable = places::with_portable_files(captured.kernel.clone());
+    Instance {
+        choices: captured.choices.clone(),
+        key: key(None),
+        ir: portable.to_ordered_string(),
+        interface: portable.interface,
+        bodies: bodies.collect(),
+        ..Instance::default()
     }
 }

@@ -11,7 +11,7 @@ use crate::archive::Platform;
 use crate::cargo::Environment;
 use crate::jobs::{Outcome, Unit};
 pub use crate::tuning::with_tiles;
-use crate::{Builder, failure, package, tuning};
+use crate::{Builder, failure};
 
 /// One form of an instance on one rung.
 pub struct Compiled {
@@ -67,9 +67,5 @@ pub fn build_into(builder: &Builder, folder: &Path, triple: &str) -> Result<(), 
     let toolchain = Toolchain { rustc: "rustc".into(), triple: triple.into(), folder: folder.join("work") };
     let environment =
         Environment { package: String::new(), folder: folder.into(), toolchain, rustc_version: Vec::new(), threads: 2 };
-    let build = || {
-        let table = builder.tuning.as_deref().map(tuning::Table::read).transpose()?;
-        package::compile(&environment, &builder.rungs(triple)?, &table.unwrap_or_default())
-    };
-    build().map_err(|failure| failure.to_string())
+    builder.build(&environment).map_err(|failure| failure.to_string())
 }

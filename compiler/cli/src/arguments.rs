@@ -5,8 +5,9 @@ use std::str::FromStr;
 
 use anyhow::{Result, bail, ensure};
 use tilekiln_bundle::{Arch, Instance};
+use tilekiln_ir::Interface;
 
-use crate::source::{Found, Source};
+use crate::source::{Found, Source, by_kernel};
 
 /// No tensor has a longer dimension.
 const LONGEST: i64 = 1 << 40;
@@ -25,7 +26,7 @@ impl Pick {
     pub fn all<'a>(&self, source: &'a Source) -> Result<Vec<Found<'a>>> {
         let all = source.select(Some(&self.kernel), &self.instance)?;
         ensure!(
-            all.iter().all(|found| std::ptr::eq(found.kernel, all[0].kernel)),
+            by_kernel(&all).count() == 1,
             "{} has several kernels `{}`, from different crates: name one crate with `--package`",
             source.origin,
             all[0].kernel.path
@@ -76,6 +77,11 @@ fn pair(text: &str) -> Result<(String, String), String> {
 pub struct Shape(pub Vec<(String, i64)>);
 
 impl Shape {
+    /// The inverse of [`Shape::dims`].
+    pub fn of(interface: &Interface, dims: &[i64]) -> Shape {
+        Shape(interface.dims.values().cloned().zip(dims.iter().copied()).collect())
+    }
+
     pub fn get(&self, name: &str) -> Option<i64> {
         self.0.iter().find(|(known, _)| known == name).map(|&(_, size)| size)
     }
@@ -136,13 +142,8 @@ impl fmt::Display for Shape {
 
 /// Reads `--arch`: a rung, alone or after its device, as in `sm_80` or `cuda:sm_80`.
 pub fn arch(text: &str) -> Result<Arch, String> {
-    Arch::ALL.iter().copied().find(|&arch| text == arch.name() || text == target(arch)).ok_or_else(|| {
+    Arch::ALL.iter().copied().find(|&arch| text == arch.name() || text == arch.target()).ok_or_else(|| {
         let known: Vec<_> = Arch::ALL.iter().map(|arch| arch.name()).collect();
         format!("the rungs are {}", known.join(", "))
     })
-}
-
-/// A rung after its device, as `TILEKILN_DEVICE` spells it: `cuda:sm_80`.
-pub fn target(arch: Arch) -> String {
-    format!("{}:{arch}", arch.device())
 }

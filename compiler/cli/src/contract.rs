@@ -5,13 +5,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tilekiln_bundle::{Artifact, Code, DeviceKind, GpuGrid, Guard, Instance, Temp, Word};
 use tilekiln_ir::{Access, Check, Dim, Interface, Param, Rule, Size, SizeOp, TensorId};
 
-use crate::arguments;
+use crate::parameters::{self, Parameter};
 
 /// The most axes that a tensor has.
 pub const MOST_AXES: usize = 16;
@@ -86,24 +86,21 @@ impl<'a> Names<'a> {
 
     /// The instance's parameters, and what a launch must check of them.
     pub fn signature(&self) -> Result<Value> {
-        let param = |param: &Param| -> Result<Value> {
+        let param = |Parameter { name, dtype, param }| -> Result<Value> {
+            let dtype = dtype.name();
             Ok(match *param {
                 Param::Tensor(id) => {
-                    let (name, data) = (self.tensor(id)?, &self.interface.tensors[id]);
-                    let (dtype, shape, access) = (data.dtype.name(), self.sizes(&data.shape)?, self.access(id));
-                    json!({ "kind": "tensor", "name": name, "dtype": dtype, "shape": shape, "access": access })
+                    let (name, shape) = (self.tensor(id)?, self.sizes(&self.interface.tensors[id].shape)?);
+                    json!({ "kind": "tensor", "name": name, "dtype": dtype, "shape": shape, "access": self.access(id) })
                 }
-                Param::Scalar(id) => {
-                    let data = self.interface.scalars.get(id).context("a parameter is no scalar of the kernel")?;
-                    json!({ "kind": "scalar", "name": data.name, "dtype": data.dtype.name() })
-                }
-                Param::Flag(ref name, value) => json!({ "kind": "flag", "name": name, "value": value }),
+                Param::Scalar(_) => json!({ "kind": "scalar", "name": name, "dtype": dtype }),
+                Param::Flag(_, value) => json!({ "kind": "flag", "name": name, "value": value }),
             })
         };
         Ok(json!({
             "choices": self.instance.choices.iter().cloned().collect::<BTreeMap<_, _>>(),
             "dims": self.dims,
-            "params": given(self.interface).map(param).collect::<Result<Vec<_>>>()?,
+            "params": parameters::of(self.interface).map(param).collect::<Result<Vec<_>>>()?,
             "checks": self.checks(&self.interface.checks)?,
         }))
     }
@@ -147,7 +144,7 @@ impl<'a> Names<'a> {
         };
         Ok(Contract {
             name: self.instance.name_of(artifact),
-            target: arguments::target(artifact.arch),
+            target: artifact.arch.target(),
             revision: format!("{:016x}", origin.revision),
             named_variant: body.and_then(|body| body.variant.clone()),
             tuned: !origin.tiles.is_empty(),
@@ -165,7 +162,7 @@ impl<'a> Names<'a> {
         let (mut words, mut binding) = (Vec::new(), 0);
         for word in &grid.words {
             let mut value = self.word(word, None)?;
-            if artifact.arch.device() == DeviceKind::Wgpu && matches!(word, Word::Address(_) | Word::Status) {
+            if artifact.arch.device() == DeviceKind::Wgpu && word.has_binding() {
                 binding += 1;
                 value["binding"] = binding.into();
             }
@@ -304,11 +301,6 @@ pub fn operation(op: SizeOp) -> &'static str {
         SizeOp::Min => "min",
         SizeOp::Max => "max",
     }
-}
-
-/// The parameters that a caller passes: all but the log of a kernel that prints.
-pub fn given(interface: &Interface) -> impl Iterator<Item = &Param> {
-    interface.params.iter().filter(|param| !matches!(param, Param::Tensor(id) if interface.is_log(*id)))
 }
 
 /// An artifact's temps. Outside Rust nothing reads the log of a kernel that prints, so that is one more.

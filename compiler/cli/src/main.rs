@@ -13,6 +13,7 @@ mod lines;
 mod machines;
 mod nvidia;
 mod output;
+mod parameters;
 mod probe;
 mod progress;
 mod rebuild;

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, anyhow, ensure};
 use tilekiln_build::tools;
 pub use tilekiln_build::tools::Compiled;
-use tilekiln_bundle::{Arch, Artifact, Code, DeviceKind, Origin};
+use tilekiln_bundle::{Arch, Artifact, DeviceKind, Origin};
 use tilekiln_cpu::Toolchain;
 use tilekiln_ir::Kernel;
 use tilekiln_passes::Decision;
@@ -133,8 +133,7 @@ pub fn triple(arch: Arch) -> String {
 
 /// A grid's symbol is `PREFIX_VARIANT_NUMBER`. The prefix goes into Rust source and a path, so it must be plain.
 fn symbol_prefix(artifact: &Artifact) -> Option<&str> {
-    let Code::Cpu(grids) = &artifact.code else { return None };
-    let prefix = grids.first()?.symbol.strip_suffix(&format!("_{}_0", artifact.variant))?;
+    let prefix = artifact.cpu_grids().first()?.symbol.strip_suffix(&format!("_{}_0", artifact.variant))?;
     let is_plain = prefix.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     (is_plain && prefix.starts_with("tilekiln_")).then_some(prefix)
 }

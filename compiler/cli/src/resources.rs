@@ -1,7 +1,7 @@
 //! What each grid of an artifact takes of its device, as far as the bundle tells.
 
 use serde::Serialize;
-use tilekiln_bundle::{Artifact, Code, GpuGrid};
+use tilekiln_bundle::{Artifact, Code};
 use tilekiln_ir::{Interface, Size, SizeOp};
 
 use crate::source::Source;
@@ -25,14 +25,6 @@ pub struct Resources {
     pub spill_bytes: Option<u32>,
 }
 
-/// The shaders or modules of an artifact, of which a CPU's has none.
-pub fn gpu_grids(artifact: &Artifact) -> &[GpuGrid] {
-    match &artifact.code {
-        Code::Cpu(_) => &[],
-        Code::Wgsl(grids) | Code::Ptx { grids, .. } => grids,
-    }
-}
-
 pub fn of(interface: &Interface, artifact: &Artifact) -> Vec<Resources> {
     if let Code::Cpu(grids) = &artifact.code {
         let grids = grids.iter().map(|grid| {
@@ -43,7 +35,7 @@ pub fn of(interface: &Interface, artifact: &Artifact) -> Vec<Resources> {
         });
         return grids.collect();
     }
-    let grids = gpu_grids(artifact).iter().map(|grid| {
+    let grids = artifact.gpu_grids().iter().map(|grid| {
         let tile = grid.source.lines().find_map(|line| line.strip_prefix("// Tile: ")).unwrap_or_default();
         Resources {
             tile: tile.replace(" = ", ":").replace(", ", " "),
@@ -89,6 +81,6 @@ pub fn code_bytes(source: &Source, artifact: &Artifact) -> Option<u64> {
         Code::Cpu(grids) => {
             grids.iter().try_fold(0u64, |sum, grid| sum.checked_add(*source.function_bytes.get(&grid.symbol)?))
         }
-        _ => Some(gpu_grids(artifact).iter().map(|grid| grid.source.len() as u64).sum()),
+        _ => Some(artifact.gpu_grids().iter().map(|grid| grid.source.len() as u64).sum()),
     }
 }

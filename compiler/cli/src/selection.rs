@@ -1,11 +1,12 @@
 //! Asks the runtime which artifact it would choose on a machine. The device is posed, so nothing is allocated or run.
 
 use anyhow::{Context, Result};
-use tilekiln::{Device, Element, Explanation, Tensor};
+use tilekiln::{Device, Element, Explanation};
 use tilekiln_bundle::{Arch, DeviceKind, Feature, Hardware, Machine, PtxTarget, Version};
-use tilekiln_ir::{Access, Const, Param};
-use tilekiln_load::{Arg, Program, typed};
+use tilekiln_ir::{Const, Param};
+use tilekiln_load::Program;
 
+use crate::execute::Held;
 use crate::source::Found;
 
 /// A typical machine whose best rung is `arch`, and how to describe it.
@@ -52,10 +53,10 @@ pub fn explain(found: Found<'_>, dims: &[i64], machine: Machine, variant: Option
     // A launch reads its log back, which a posed device cannot do. So the log is passed as any other tensor.
     instance.interface.log = None;
     let interface = &instance.interface;
-    let argument = |param: &Param| -> Result<Box<dyn Operand>> {
+    let argument = |param: &Param| -> Result<Held> {
         match *param {
-            Param::Flag(_, value) => Ok(Box::new(value.to_const())),
-            Param::Scalar(id) => Ok(Box::new(Const::zero(interface.scalars[id].dtype))),
+            Param::Flag(_, value) => Ok(Held::Scalar(value.to_const())),
+            Param::Scalar(id) => Ok(Held::Scalar(Const::zero(interface.scalars[id].dtype))),
             Param::Tensor(id) => {
                 let data = &interface.tensors[id];
                 let extents = data.shape.iter().map(|size| {
@@ -64,33 +65,12 @@ pub fn explain(found: Found<'_>, dims: &[i64], machine: Machine, variant: Option
                         .with_context(|| format!("`{}` cannot have an extent of {}", data.name, interface.spell(size)))
                 });
                 let shape = extents.collect::<Result<Vec<_>>>()?;
-                typed!(data.dtype, posed(&device, &shape, data.access))
-                    .with_context(|| format!("`{}` cannot have these sizes", data.name))
+                Held::zeros(data, &shape, &device).with_context(|| format!("`{}` cannot have these sizes", data.name))
             }
         }
     };
     let mut operands = interface.params.iter().map(argument).collect::<Result<Vec<_>>>()?;
-    let args: Vec<_> = operands.iter_mut().map(|operand| operand.arg()).collect();
+    let args: Vec<_> = operands.iter_mut().map(Held::arg).collect();
     let explain = || Program::explain(&found.kernel.path, &instance, &device, &args);
     Ok(variant.map_or_else(explain, |name| tilekiln::with_variant(name, explain))?)
-}
-
-trait Operand {
-    fn arg(&mut self) -> Arg<'_>;
-}
-
-impl Operand for Const {
-    fn arg(&mut self) -> Arg<'_> {
-        tilekiln_load::scalar(*self)
-    }
-}
-
-impl<T: Element> Operand for (Tensor<T>, Access) {
-    fn arg(&mut self) -> Arg<'_> {
-        if self.1 == Access::Read { Arg::read(&self.0) } else { Arg::write(&mut self.0) }
-    }
-}
-
-fn posed<T: Element>(device: &Device, shape: &[usize], access: Access) -> Result<Box<dyn Operand>> {
-    Ok(Box::new((Tensor::<T>::zeros(device, shape)?, access)))
 }

@@ -11,9 +11,9 @@ use tilekiln_bundle::{Arch, Artifact, Code, DeviceKind};
 use tilekiln_ir::Kernel;
 
 use crate::lines::{self, Place};
+use crate::nvidia;
 use crate::rebuild::{Compiled, Form};
 use crate::source::Found;
-use crate::{nvidia, resources};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Stage {
@@ -153,7 +153,7 @@ impl<'a> Pipeline<'a> {
 
     /// One of [`Pipeline::artifacts`] at a stage that exists on the rung.
     pub fn listings(&self, artifact: &Artifact, stage: Stage) -> Result<Vec<Listing>> {
-        let shaders = resources::gpu_grids(artifact).iter().map(|grid| &grid.source);
+        let shaders = artifact.gpu_grids().iter().map(|grid| &grid.source);
         let missing = || format!("this compiler makes no {} of the variant `{}`", stage.name(), artifact.variant);
         let codes: Vec<String> = match stage {
             Stage::Wgsl | Stage::Ptx => shaders.map(ToString::to_string).collect(),

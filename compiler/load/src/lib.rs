@@ -7,8 +7,8 @@ use std::{env, fs};
 
 pub use tilekiln::__private::Arg;
 use tilekiln::__private::Launcher;
-use tilekiln::{Device, Explanation, Launch};
-use tilekiln_bundle::{Bundle, Code, CpuEntry, Embedded, Instance, Kernel};
+use tilekiln::{Device, Explanation};
+use tilekiln_bundle::{Artifact, Bundle, CpuEntry, Embedded, Instance, Kernel};
 #[doc(hidden)]
 pub use tilekiln_ir::DType;
 use tilekiln_ir::{Const, Element};
@@ -88,12 +88,7 @@ impl Program {
         })
     }
 
-    /// What a launch of any instance would run on `device`, which holds the arguments. This runs nothing.
-    pub fn select(path: &str, instance: &Instance, device: &Device, args: &[Arg<'_>]) -> tilekiln::Result<Launch> {
-        Program::explain(path, instance, device, args).map(|explanation| explanation.launch)
-    }
-
-    /// The same, with the reason against each other artifact.
+    /// What a launch of any instance would run on `device`, which holds the arguments, and why. This runs nothing.
     pub fn explain(
         path: &str,
         instance: &Instance,
@@ -114,8 +109,7 @@ impl Program {
         instance: Instance,
         entry: impl Fn(&str) -> Result<CpuEntry, E>,
     ) -> Result<Program, E> {
-        let grids =
-            instance.artifacts.iter().flat_map(|one| if let Code::Cpu(grids) = &one.code { &grids[..] } else { &[] });
+        let grids = instance.artifacts.iter().flat_map(Artifact::cpu_grids);
         let symbols: Vec<String> = grids.map(|grid| grid.symbol.clone()).collect();
         let entries = symbols.iter().map(|symbol| entry(symbol)).collect::<Result<Vec<_>, E>>()?.leak();
         let kernels = vec![Kernel { path: path.into(), instances: vec![instance] }];

@@ -92,6 +92,18 @@ impl Arch {
         }
     }
 
+    /// Its name after its device's, as `TILEKILN_DEVICE` and a tuning file spell it: `cuda:sm_80`.
+    #[doc(hidden)]
+    pub fn target(self) -> String {
+        format!("{}:{self}", self.device())
+    }
+
+    /// The rungs of one kind of device, best first.
+    #[doc(hidden)]
+    pub fn all_of(kind: DeviceKind) -> impl Iterator<Item = Arch> {
+        Arch::ALL.iter().copied().filter(move |arch| arch.device() == kind)
+    }
+
     /// The kind of device that runs it.
     pub fn device(self) -> DeviceKind {
         match self {

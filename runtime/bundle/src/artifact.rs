@@ -32,6 +32,35 @@ impl Artifact {
     pub fn features(&self) -> impl Iterator<Item = Feature> {
         self.guards.iter().filter_map(|guard| if let Guard::Feature(feature) = guard { Some(*feature) } else { None })
     }
+
+    /// Its functions, of which a GPU's artifact has none.
+    pub fn cpu_grids(&self) -> &[CpuGrid] {
+        if let Code::Cpu(grids) = &self.code { grids } else { &[] }
+    }
+
+    /// Its shaders or modules, of which a CPU's artifact has none.
+    #[inline]
+    pub fn gpu_grids(&self) -> &[GpuGrid] {
+        if let Code::Wgsl(grids) | Code::Ptx { grids, .. } = &self.code { grids } else { &[] }
+    }
+
+    /// The bytes of its workspace. Each region is as large as its largest temp, rounded up to [`Temp::ALIGNMENT`].
+    pub fn workspace(&self) -> Size {
+        let mut regions = BTreeMap::<u32, BTreeSet<Size>>::new();
+        for temp in &self.temps {
+            let extents = temp.shape.iter().map(|extent| match extent {
+                Size::Dim(_) => extent.clone(),
+                _ => Size::apply(SizeOp::Max, extent.clone(), 0.into()),
+            });
+            let bytes = extents.fold(Size::Const(temp.dtype.bytes().into()), |bytes, extent| extent * bytes);
+            regions.entry(temp.region).or_default().insert(bytes);
+        }
+        let unit = Size::Const(Temp::ALIGNMENT.into());
+        let largest =
+            regions.into_values().flat_map(|all| all.into_iter().reduce(|a, b| Size::apply(SizeOp::Max, a, b)));
+        let units = largest.map(|bytes| Size::apply(SizeOp::DivCeil, bytes, unit.clone()));
+        units.fold(Size::Const(0), |sum, units| sum + units) * unit
+    }
 }
 
 /// A condition under which an artifact may run.
@@ -72,26 +101,6 @@ pub struct Temp {
 impl Temp {
     /// What the workspace and each of its regions are aligned to.
     pub const ALIGNMENT: u32 = 256;
-}
-
-impl Artifact {
-    /// The bytes of its workspace. Each region is as large as its largest temp, rounded up to [`Temp::ALIGNMENT`].
-    pub fn workspace(&self) -> Size {
-        let mut regions = BTreeMap::<u32, BTreeSet<Size>>::new();
-        for temp in &self.temps {
-            let extents = temp.shape.iter().map(|extent| match extent {
-                Size::Dim(_) => extent.clone(),
-                _ => Size::apply(SizeOp::Max, extent.clone(), 0.into()),
-            });
-            let bytes = extents.fold(Size::Const(temp.dtype.bytes().into()), |bytes, extent| extent * bytes);
-            regions.entry(temp.region).or_default().insert(bytes);
-        }
-        let unit = Size::Const(Temp::ALIGNMENT.into());
-        let largest =
-            regions.into_values().flat_map(|all| all.into_iter().reduce(|a, b| Size::apply(SizeOp::Max, a, b)));
-        let units = largest.map(|bytes| Size::apply(SizeOp::DivCeil, bytes, unit.clone()));
-        units.fold(Size::Const(0), |sum, units| sum + units) * unit
-    }
 }
 
 /// The grids of an artifact, which run in order.
@@ -137,6 +146,14 @@ pub enum Word {
     /// On CUDA, how many workgroups are launched, all along x. A grid that takes this word is persistent: any number up
     /// to [`GpuGrid::groups`] will do all of its work, and the best is as many as the card holds at once.
     Resident,
+}
+
+impl Word {
+    /// Whether a shader has a storage binding for it.
+    #[inline]
+    pub fn has_binding(&self) -> bool {
+        matches!(self, Word::Address(_) | Word::Status)
+    }
 }
 
 /// A grid as a [`CpuEntry`](crate::CpuEntry).

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Arch, Artifact, Code, DeviceKind, Feature, GpuGrid, Word};
+use crate::{Arch, Artifact, Code, DeviceKind, Feature, GpuGrid};
 
 /// One device, under its driver, for [`Bundle::matrix`](crate::Bundle::matrix). `tilekiln::Device::machine` gives it.
 #[derive(Clone, Debug, PartialEq)]
@@ -145,7 +145,7 @@ impl Machine {
 }
 
 fn bindings(grid: &GpuGrid) -> u32 {
-    grid.words.iter().filter(|word| matches!(word, Word::Address(_) | Word::Status)).count() as u32
+    grid.words.iter().filter(|word| word.has_binding()).count() as u32
 }
 
 impl Hardware {

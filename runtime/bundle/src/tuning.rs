@@ -82,9 +82,9 @@ fn row(line: u32, words: &[&str]) -> Result<TuningRow, String> {
     let &[kernel, key, rung, sizes, variant, tiles, nanoseconds] = words else {
         return Err(format!("this row has {} columns, but needs 7: {COLUMNS}", words.len()));
     };
-    let spelled = |arch: &Arch| format!("{}:{arch}", arch.device());
-    let arch = Arch::ALL.iter().find(|arch| spelled(arch) == rung).ok_or_else(|| {
-        format!("`{rung}` is not a rung: expected {}", Arch::ALL.iter().map(spelled).collect::<Vec<_>>().join(", "))
+    let arch = Arch::ALL.iter().find(|arch| arch.target() == rung).ok_or_else(|| {
+        let known: Vec<_> = Arch::ALL.iter().map(|arch| arch.target()).collect();
+        format!("`{rung}` is not a rung: expected {}", known.join(", "))
     })?;
     let mut tiles: Vec<(String, u32)> = pairs(tiles, "m=64,n=32")?;
     if let Some((name, size)) = tiles.iter().find(|(_, size)| !(1..=1 << 20).contains(size)) {
@@ -138,7 +138,7 @@ impl fmt::Display for TuningRow {
         let TuningRow { kernel, key, arch, sizes, variant, tiles, nanoseconds, .. } = self;
         let column = |text: String| if text.is_empty() { "-".into() } else { text };
         let [sizes, variant, tiles] = [spell(sizes), variant.clone().unwrap_or_default(), spell(tiles)].map(column);
-        write!(f, "{kernel} {key:016x} {}:{arch} {sizes} {variant} {tiles} {nanoseconds}", arch.device())
+        write!(f, "{kernel} {key:016x} {} {sizes} {variant} {tiles} {nanoseconds}", arch.target())
     }
 }
 

@@ -40,10 +40,7 @@ fn named() -> Option<String> {
 }
 
 fn first_cuda() -> Option<Device> {
-    cfg_select! {
-        all(feature = "cuda", not(target_family = "wasm")) => (0..crate::cuda::count()).find_map(|ordinal| by_name(&format!("cuda:{ordinal}")).ok()),
-        _ => None,
-    }
+    (0..Device::cuda_count()).find_map(|ordinal| by_name(&format!("cuda:{ordinal}")).ok())
 }
 
 /// The GPU, falling back to the CPU, if there is one and it is hardware. Otherwise the CPU.
@@ -117,7 +114,7 @@ fn split(name: &str) -> (&str, Option<&str>) {
 
 /// The rung of this name alone, or without a name all that a kind of device has, best first.
 pub(super) fn rungs(kind: DeviceKind, name: Option<&str>) -> Result<Vec<Arch>> {
-    let all: Vec<Arch> = Arch::ALL.iter().copied().filter(|arch| arch.device() == kind).collect();
+    let all: Vec<Arch> = Arch::all_of(kind).collect();
     let Some(name) = name else { return Ok(all) };
     match all.iter().find(|arch| arch.name() == name) {
         Some(&arch) => Ok(vec![arch]),

@@ -121,8 +121,7 @@ impl<'a> Call<'a> {
 
     /// The name of each artifact for the machine's kind of device but the one that runs, with the reason.
     pub fn explain(&self, machine: &Machine) -> Result<Vec<(String, String)>> {
-        let rungs: Vec<Arch> =
-            Arch::ALL.iter().copied().filter(|arch| arch.device() == machine.hardware.kind()).collect();
+        let rungs: Vec<Arch> = Arch::all_of(machine.hardware.kind()).collect();
         self.passed_over(machine, &rungs, self.choose(machine, &mut Temps::default())?)
     }
 

@@ -8,12 +8,14 @@ mod choose;
 mod detour;
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
 mod fold;
+mod guards;
 mod matching;
 mod print;
 mod program;
 mod record;
-mod select;
+mod selected;
 mod status;
+mod temps;
 mod variant;
 mod watch;
 
@@ -29,8 +31,9 @@ pub(crate) use program::Instance;
 use program::Program;
 pub use record::Launch;
 pub(crate) use record::{forget, is_preloading, last, preloading, remember, without_preloading};
-pub(crate) use select::{Selected, Temps, select_all};
+pub(crate) use selected::{Selected, select_all};
 pub(crate) use status::Reporter;
+pub(crate) use temps::Temps;
 use tilekiln_bundle::Embedded;
 use tilekiln_ir::{Const, ScalarId, Size, TensorId};
 pub use variant::with_variant;

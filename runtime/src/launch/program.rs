@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 
-use tilekiln_bundle::{self as bundle, Bundle, Code, CpuEntry, Embedded};
+use tilekiln_bundle::{self as bundle, Bundle, CpuEntry, Embedded};
 use tilekiln_ir::{Param, TensorData};
 
 use crate::Result;
@@ -89,10 +89,7 @@ impl Instance {
             let found = functions.get(symbol).copied();
             found.ok_or_else(|| error!(Bundle, "the bundle does not list its own symbol `{symbol}`"))
         };
-        let entries = data.artifacts.iter().map(|artifact| match &artifact.code {
-            Code::Cpu(grids) => grids.iter().map(|grid| entry(&grid.symbol)).collect(),
-            _ => Ok(Vec::new()),
-        });
+        let entries = data.artifacts.iter().map(|one| one.cpu_grids().iter().map(|grid| entry(&grid.symbol)).collect());
         Ok(Instance {
             data,
             kernel,

@@ -34,9 +34,7 @@ impl Selected<'_> {
     /// Whether some GPU grid takes a status word.
     #[cfg(any(feature = "cuda", feature = "wgpu"))]
     pub fn has_status(&self) -> bool {
-        use tilekiln_bundle::{Code, Word};
-        let (Code::Wgsl(grids) | Code::Ptx { grids, .. }) = &self.artifact.code else { return false };
-        grids.iter().any(|grid| grid.words.contains(&Word::Status))
+        self.artifact.gpu_grids().iter().any(|grid| grid.words.contains(&tilekiln_bundle::Word::Status))
     }
 }
 

@@ -95,7 +95,8 @@ impl<'a, T: Element> ViewMut<'a, T> {
     }
 }
 
-macro_rules! common {
+/// What a `View` and a `ViewMut` have alike.
+macro_rules! view_methods {
     ($view:ident) => {
         impl<'a, T: Element> $view<'a, T> {
             pub(super) fn new(operand: Operand<'a>) -> Self {
@@ -205,7 +206,7 @@ macro_rules! common {
         }
     };
 }
-common!(View);
-common!(ViewMut);
+view_methods!(View);
+view_methods!(ViewMut);
 
 impl<T: Element> AsViewMut<T> for ViewMut<'_, T> {}

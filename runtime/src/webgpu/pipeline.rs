@@ -31,7 +31,7 @@ impl Gpu {
     }
 
     pub fn pipeline(&self, instance: &Instance, grid: &GpuGrid) -> Result<Pipeline> {
-        let storage = bindings(grid).map(|word| {
+        let storage = grid.words.iter().filter(|word| word.has_binding()).map(|word| {
             let tensor = match word {
                 Word::Address(id) => instance.tensors.get(id.as_u32() as usize),
                 _ => None,
@@ -85,9 +85,4 @@ impl Gpu {
             _ => error,
         })
     }
-}
-
-/// The words that each have a storage binding.
-fn bindings(grid: &GpuGrid) -> impl Iterator<Item = &Word> {
-    grid.words.iter().filter(|word| matches!(word, Word::Address(_) | Word::Status))
 }

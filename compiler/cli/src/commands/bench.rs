@@ -3,13 +3,9 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::arguments::{Pick, Shape};
 use crate::cost;
-use crate::execute::{
-    Case, DeviceArgument, Fill, GivenArguments, Loaded, Timed, VariantArgument, digits, duration, quietly, seconds,
-    time,
-};
-use crate::output::{self, Format, Table};
+use crate::execute::{Case, DeviceArgument, Fill, Loaded, Timed, VariantArgument, Workload, quietly, seconds, time};
+use crate::output::{self, Format, Table, digits, duration};
 use crate::probe::{Prober, Reading};
 use crate::progress::Progress;
 use crate::rebuild::Form;
@@ -21,12 +17,7 @@ const LARGEST_FOOTPRINT: u64 = 1 << 30;
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    pick: Pick,
-    #[command(flatten)]
-    given: GivenArguments,
-    /// The sizes that no input has, as in M=1024,K=1024,N=1024. Repeat it for more shapes
-    #[arg(long, value_name = "NAME=SIZE")]
-    shape: Vec<Shape>,
+    workload: Workload,
     /// How long each shape is timed for. Its ceilings take about as long again
     #[arg(long, default_value = "1", value_parser = seconds)]
     seconds: f64,
@@ -68,9 +59,7 @@ struct Row {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let source = arguments.source.open()?;
-    let all = arguments.pick.all(&source)?;
-    let given = arguments.given.read(all[0])?;
-    let (launches, device) = (given.launches(&all, &arguments.shape)?, arguments.device.open()?);
+    let ((given, launches), device) = (arguments.workload.read(&source)?, arguments.device.open()?);
     let prober = Prober { device: &device, seconds: arguments.seconds / 4.0 };
     let (mut results, mut peak, mut progress) = (Vec::new(), None, Progress::default());
     for (number, (found, dims)) in launches.iter().enumerate() {

@@ -108,7 +108,7 @@ impl Checker<'_> {
         let (mut rows, mut examiners) = (Vec::new(), BTreeMap::new());
         let rungs = Arch::ALL.iter().copied().filter(|arch| asked.is_empty() || asked.contains(arch));
         for (arch, form) in rungs.flat_map(|arch| Form::all(found, arch).into_iter().map(move |form| (arch, form))) {
-            let target = arguments::target(arch);
+            let target = arch.target();
             self.progress.bar(done, total, &format!("{found} on {target}"));
             let device = self.devices.entry(arch).or_insert_with(|| Device::by_name(&target));
             let loader = device.as_ref().map(|device| (device, Loader::stored(found, &form, arch)));

@@ -44,7 +44,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 fn entry(opened: &Opened, best: Option<&Device>) -> Entry {
     let (name, machine) = (opened.name.clone(), opened.machine());
-    let passed_over = Arch::ALL.iter().filter(|arch| arch.device() == opened.kind).filter_map(|&arch| {
+    let passed_over = Arch::all_of(opened.kind).filter_map(|arch| {
         let obstacle = machine.as_ref()?.lacks(arch)?;
         // Asked for that rung alone, a device names what it is short of.
         let reason =

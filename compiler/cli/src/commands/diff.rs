@@ -130,7 +130,7 @@ fn outline(found: Found<'_>, artifact: &Artifact, bytes: Option<u64>) -> Result<
         ("measurements", measured.join(", ")),
         ("bytes", or_dash(bytes)),
     ];
-    Ok(Outline { facts, code: resources::gpu_grids(artifact).iter().map(|grid| &*grid.source).collect() })
+    Ok(Outline { facts, code: artifact.gpu_grids().iter().map(|grid| &*grid.source).collect() })
 }
 
 /// Each difference in words, and if it is wanted the unified diff of the code.

@@ -78,8 +78,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             (device.machine().cloned().context("the interpreter selects no artifact")?, device.to_string())
         }
     };
-    let rungs: Vec<_> = Arch::ALL.iter().filter(|arch| arch.device() == machine.hardware.kind()).collect();
-    let rungs: Vec<_> = rungs.iter().map(|arch| arch.name()).collect();
+    let rungs: Vec<_> = Arch::all_of(machine.hardware.kind()).map(Arch::name).collect();
     ensure!(!machine.rungs.is_empty(), "{description} runs none of the rungs {}", rungs.join(", "));
     let variant = arguments.variant.as_deref();
     let named: Vec<_> = found.instance.bodies.iter().filter_map(|body| body.variant.as_deref()).collect();
@@ -109,7 +108,7 @@ fn account(found: Found<'_>, dims: &[i64], machine: Machine, on: String, variant
             let grid = fused.grids.get(number);
             GridAccount {
                 writes: grid.map(|grid| graph::written(&fused, grid)).unwrap_or_default(),
-                workgroups: resources::gpu_grids(artifact).get(number).and_then(|grid| grid.groups.eval(dims)),
+                workgroups: artifact.gpu_grids().get(number).and_then(|grid| grid.groups.eval(dims)),
                 cost: grid.map(|grid| cost::of_grid(&fused, grid, dims)).unwrap_or_default(),
                 resources,
             }

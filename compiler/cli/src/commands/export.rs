@@ -10,7 +10,7 @@ use crate::arguments::{self, Filter};
 use crate::export::{self, identifier};
 use crate::input;
 use crate::output::{self, Format};
-use crate::source::{Found, SourceArguments};
+use crate::source::{self, Found, SourceArguments};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Kind {
@@ -79,7 +79,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 /// A bundle for each kernel, one after another.
 fn bundles(instances: &[Found<'_>]) -> Vec<u8> {
-    let bundles = instances.chunk_by(|a, b| std::ptr::eq(a.kernel, b.kernel)).map(|own| {
+    let bundles = source::by_kernel(instances).map(|own| {
         let instances = own.iter().map(|found| found.instance.clone()).collect();
         let kernel = Kernel { path: own[0].kernel.path.clone(), instances };
         Bundle { kernels: vec![kernel], symbols: own[0].bundle.symbols.clone() }

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::execute::{DeviceArgument, Timed, digits, seconds};
-use crate::output::{self, Format, Table};
+use crate::execute::{DeviceArgument, Timed, seconds};
+use crate::output::{self, Format, Table, digits};
 use crate::probe::{Prober, Rate, Reading, SERIES};
 use crate::progress::Progress;
 

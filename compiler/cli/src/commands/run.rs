@@ -12,11 +12,10 @@ use tilekiln_load::{Arg, Program};
 
 use crate::arguments::{Pick, Shape};
 use crate::arrays::{Array, npy, safetensors};
-use crate::execute::{
-    Case, DeviceArgument, Fill, Given, GivenArguments, Loaded, VariantArgument, has_ending, parameters,
-};
+use crate::execute::{Case, DeviceArgument, Fill, Given, GivenArguments, Loaded, VariantArgument, has_ending};
 use crate::input;
 use crate::output::{self, Format, Table};
+use crate::parameters::{self, Parameter};
 use crate::source::{Found, SourceArguments};
 
 #[derive(clap::Args)]
@@ -104,7 +103,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 /// Nothing that a launch reads is made up.
 fn check_inputs(found: Found<'_>, all: &[Found<'_>], given: &Given) -> Result<()> {
     let interface = &found.instance.interface;
-    let missing = parameters(interface).filter(|(name, _)| !given.has(name)).filter_map(|(name, param)| match param {
+    let left_out = parameters::of(interface).filter(|one| !given.has(one.name));
+    let missing = left_out.filter_map(|Parameter { name, param, .. }| match param {
         Param::Tensor(id) => (interface.tensors[*id].access == Access::Read).then(|| format!("{name}=FILE")),
         Param::Scalar(_) => Some(format!("{name}=NUMBER")),
         Param::Flag(..) => {

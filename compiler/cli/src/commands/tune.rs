@@ -8,9 +8,8 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 use tilekiln_bundle::size_class;
 
-use crate::arguments::{Pick, Shape};
-use crate::execute::{DeviceArgument, GivenArguments, Timed, duration, seconds};
-use crate::output::{self, Format, Table};
+use crate::execute::{DeviceArgument, Launch, Timed, Workload, seconds};
+use crate::output::{self, Format, Table, duration};
 use crate::source::{Found, Origin, SourceArguments};
 use crate::tune::file;
 use crate::tune::search::{Lab, search};
@@ -21,12 +20,7 @@ const FILE: &str = "kernels.tuning";
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    pick: Pick,
-    #[command(flatten)]
-    given: GivenArguments,
-    /// The sizes that no input has, as in M=1024,K=1024,N=1024. Repeat it for more shapes
-    #[arg(long, value_name = "NAME=SIZE")]
-    shape: Vec<Shape>,
+    workload: Workload,
     /// The time for all shapes together, once the crate is built
     #[arg(long, default_value = "60", value_parser = seconds)]
     seconds: f64,
@@ -72,13 +66,12 @@ struct Rejection {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let source = arguments.source.open()?;
-    let (start, all) = (Instant::now(), arguments.pick.all(&source)?);
+    let start = Instant::now();
     let folder = if let Origin::Crate { folder, .. } = &source.origin { Some(folder.as_path()) } else { None };
     let named = folder.and_then(named_by_build_script);
     let path = arguments.file.clone().or(named.clone()).unwrap_or_else(|| folder.unwrap_or(Path::new("")).join(FILE));
     file::check(&path)?;
-    let given = arguments.given.read(all[0])?;
-    let (launches, device) = (given.launches(&all, &arguments.shape)?, arguments.device.open()?);
+    let ((given, launches), device) = (arguments.workload.read(&source)?, arguments.device.open()?);
     check_classes(&launches)?;
 
     let mut results = Vec::new();
@@ -108,8 +101,8 @@ fn named_by_build_script(folder: &Path) -> Option<PathBuf> {
 }
 
 /// Two shapes of one class would share a row.
-fn check_classes(launches: &[(Found<'_>, Vec<i64>)]) -> Result<()> {
-    let class = |(found, dims): &(Found<'_>, Vec<i64>)| {
+fn check_classes(launches: &[Launch<'_>]) -> Result<()> {
+    let class = |(found, dims): &Launch<'_>| {
         (found.instance.key, dims.iter().map(|&size| size_class(size as u64)).collect::<Vec<_>>())
     };
     for (number, launch) in launches.iter().enumerate() {

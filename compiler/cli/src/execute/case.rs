@@ -1,15 +1,14 @@
-//! The arguments of one launch: on the host, where what the user left out is seeded, and then on a device.
+//! The arguments of one launch, on the host. What the user left out is seeded.
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
-use tilekiln::{Device, Element, Tensor};
+use tilekiln::{Device, Element};
 use tilekiln_ir::{Access, Const, DType, Interface, Param, TensorData};
-use tilekiln_load::{Arg, typed};
 
-use super::Given;
-use super::given::{parameters, spell};
+use super::{Given, Held, Resident};
 use crate::arguments::Shape;
-use crate::arrays::{Array, room};
+use crate::arrays::Array;
+use crate::parameters::{self, Parameter, spell_shape};
 
 /// A long array repeats after this many elements. It is a prime, so no tile or row lines up with it.
 const PERIOD: usize = 65_521;
@@ -45,17 +44,17 @@ pub struct Case {
 impl Case {
     pub fn new(interface: &Interface, dims: &[i64], given: &Given, fill: Fill, seed: u64) -> Result<Case> {
         let (mut random, mut values) = (Rng::with_seed(seed), Vec::new());
-        let shape = Shape(interface.dims.values().cloned().zip(dims.iter().copied()).collect());
-        for (name, param) in parameters(interface) {
+        let shape = Shape::of(interface, dims);
+        for Parameter { name, dtype, param } in parameters::of(interface) {
             let value = match *param {
                 Param::Flag(_, set) => Value::Flag(set),
-                Param::Scalar(id) => {
-                    let dtype = interface.scalars[id].dtype;
+                Param::Scalar(_) => {
                     let number = if dtype.is_real() { f64::from(random.u8(2..8)) / 8.0 } else { 1.0 };
                     Value::Scalar(given.number(name, dtype)?.unwrap_or(Const::float(dtype, number)))
                 }
                 Param::Tensor(id) => {
-                    let (data, spelled) = (&interface.tensors[id], spell(interface, &interface.tensors[id].shape));
+                    let (data, spelled) =
+                        (&interface.tensors[id], spell_shape(interface, &interface.tensors[id].shape));
                     let extents = data.shape.iter().map(|size| usize::try_from(size.eval(dims)?).ok());
                     let extents: Vec<usize> = extents.collect::<Option<_>>().with_context(|| {
                         format!("`{name}` has the shape {spelled}, which {shape} does not make whole")
@@ -87,17 +86,10 @@ impl Case {
     }
 
     pub fn upload(&self, device: &Device) -> Result<Resident> {
-        fn tensor<T: Element>(array: &Array, device: &Device) -> Result<Box<dyn AnyTensor>> {
-            let mut elements = room(array.elements().len())?;
-            elements.extend(array.elements().map(|element| T::from_raw(element.bits)));
-            Ok(Box::new(Tensor::from_slice(device, &array.shape, &elements)?))
-        }
         let held = self.values.iter().map(|(name, value)| {
             let held = match *value {
-                Value::Tensor(ref array, access) => {
-                    let tensor = typed!(array.dtype, tensor(array, device));
-                    Held::Tensor(tensor.with_context(|| format!("cannot put `{name}` on {}", device.name()))?, access)
-                }
+                Value::Tensor(ref array, access) => Held::copy(array, access, device)
+                    .with_context(|| format!("cannot put `{name}` on {}", device.name()))?,
                 Value::Scalar(value) => Held::Scalar(value),
                 Value::Flag(set) => Held::Scalar(set.to_const()),
             };
@@ -134,49 +126,4 @@ fn array(
         _ if dtype.bytes() == 1 => Const::int(dtype, random.i128(0..64)),
         _ => Const::int(dtype, random.i128(1.min(least - 1).max(0)..least.max(1))),
     })
-}
-
-/// A tensor of any type.
-trait AnyTensor {
-    fn arg(&mut self, access: Access) -> Arg<'_>;
-    fn download(&self) -> Result<Array>;
-}
-
-impl<T: Element> AnyTensor for Tensor<T> {
-    fn arg(&mut self, access: Access) -> Arg<'_> {
-        if access == Access::Write { Arg::write(self) } else { Arg::read(self) }
-    }
-
-    fn download(&self) -> Result<Array> {
-        let elements = self.to_vec()?;
-        let mut each = elements.iter().map(|element| element.to_const());
-        Array::repeating(T::DTYPE, self.shape(), elements.len(), || each.next().expect("the shape counts them"))
-    }
-}
-
-enum Held {
-    Tensor(Box<dyn AnyTensor>, Access),
-    Scalar(Const),
-}
-
-/// A copy of a case on a device.
-pub struct Resident(Vec<(String, Held)>);
-
-impl Resident {
-    pub fn args(&mut self) -> Vec<Arg<'_>> {
-        let args = self.0.iter_mut().map(|(_, held)| match held {
-            Held::Tensor(tensor, access) => tensor.arg(*access),
-            Held::Scalar(value) => tilekiln_load::scalar(*value),
-        });
-        args.collect()
-    }
-
-    /// What the `&mut` tensors hold, once the launches so far have finished.
-    pub fn outputs(&self) -> Result<Vec<(String, Array)>> {
-        let written = self.0.iter().filter_map(|(name, held)| match held {
-            Held::Tensor(tensor, Access::Write) => Some(tensor.download().map(|array| (name.clone(), array))),
-            _ => None,
-        });
-        written.collect()
-    }
 }

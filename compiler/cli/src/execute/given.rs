@@ -10,6 +10,7 @@ use tilekiln_ir::{Const, DType, Interface, Param, Size};
 use crate::arguments::Shape;
 use crate::arrays::{Array, npy, safetensors};
 use crate::input;
+use crate::parameters::{self, Parameter};
 use crate::source::Found;
 
 #[derive(clap::Args)]
@@ -30,20 +31,10 @@ pub struct Given {
     pub files: Vec<PathBuf>,
 }
 
-/// The parameters that a launch passes, with their names: all but the log of a kernel that prints.
-pub fn parameters(interface: &Interface) -> impl Iterator<Item = (&str, &Param)> {
-    interface.params.iter().filter_map(|param| match param {
-        Param::Tensor(id) if interface.is_log(*id) => None,
-        Param::Tensor(id) => Some((&*interface.tensors[*id].name, param)),
-        Param::Scalar(id) => Some((&*interface.scalars[*id].name, param)),
-        Param::Flag(name, _) => Some((&**name, param)),
-    })
-}
-
 impl GivenArguments {
     /// Reads the arguments for the kernel of which `found` is an instance.
     pub fn read(&self, found: Found<'_>) -> Result<Given> {
-        let names: Vec<&str> = parameters(&found.instance.interface).map(|(name, _)| name).collect();
+        let names: Vec<&str> = parameters::of(&found.instance.interface).map(|one| one.name).collect();
         let (mut given, mut archives) = (Given::default(), Vec::new());
         for argument in &self.arguments {
             let (name, value) = match argument.split_once('=') {
@@ -139,23 +130,14 @@ impl Given {
         Ok(suited)
     }
 
-    /// For each of some shapes, or else for the arrays' own, the instance that a launch takes and its dimensions.
-    pub fn launches<'a>(&self, all: &[Found<'a>], shapes: &[Shape]) -> Result<Vec<(Found<'a>, Vec<i64>)>> {
-        let launch = |shape: &Shape| {
-            let found = self.instances(all, shape)?[0];
-            Ok((found, self.sizes(&found.instance.interface, shape).dims(found)?))
-        };
-        shapes.iter().chain(shapes.is_empty().then_some(&Shape::default())).map(launch).collect()
-    }
-
     fn suits(&self, interface: &Interface) -> Result<()> {
-        for (name, param) in parameters(interface) {
+        for Parameter { name, param, .. } in parameters::of(interface) {
             match (param, self.arrays.get(name)) {
                 (Param::Tensor(id), Some(Array { dtype, shape, .. })) => {
                     let data = &interface.tensors[*id];
                     let admits = |(size, &extent): (&Size, &usize)| size.as_const().is_none_or(|n| n == extent as i64);
                     let fits = data.shape.len() == shape.len() && data.shape.iter().zip(shape).all(admits);
-                    let wanted = format!("{}{}", data.dtype, spell(interface, &data.shape));
+                    let wanted = parameters::spell_type(interface, data);
                     ensure!(fits && data.dtype == *dtype, "`{name}` is {dtype}{shape:?}, but must be {wanted}");
                 }
                 (_, Some(_)) => bail!("`{name}` takes a value, and not a file"),
@@ -184,11 +166,6 @@ impl Given {
         }
         shape
     }
-}
-
-/// A shape in the user's names: `[M, K / 32]`.
-pub fn spell(interface: &Interface, shape: &[Size]) -> String {
-    format!("[{}]", shape.iter().map(|size| interface.spell(size)).collect::<Vec<_>>().join(", "))
 }
 
 fn number(text: &str, dtype: DType) -> Result<Const> {

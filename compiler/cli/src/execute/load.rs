@@ -8,7 +8,6 @@ use tilekiln_load::{Arg, Library, Program};
 
 use super::{Case, quietly};
 use crate::arrays::Array;
-use crate::output;
 use crate::rebuild::{Compiled, Form};
 use crate::source::Found;
 
@@ -34,9 +33,7 @@ impl<'a> Loader<'a> {
     /// A form that the bundle has. This warns if compiling it gives other code than the bundle's.
     pub fn stored(found: Found<'a>, form: &Form, arch: Arch) -> Result<Loader<'a>> {
         if arch.device() == DeviceKind::Cpu {
-            let compiled = form.compile(found, arch)?;
-            form.difference(found, arch, &compiled).inspect(|difference| output::warn(difference));
-            return Loader::link(found, form, &compiled);
+            return Loader::link(found, form, &form.rebuild(found, arch)?);
         }
         let artifacts = form.stored(found, arch).cloned().collect();
         Ok(Loader { found, interface: form.fused(found)?.0.interface, artifacts, library: None })
@@ -88,7 +85,7 @@ impl Loaded {
 
 /// The artifact that the runtime picks from `instance`, which is that of `found` or a part of it.
 pub fn select<'a>(found: Found<'_>, instance: &'a Instance, device: &Device, args: &[Arg<'_>]) -> Result<&'a Artifact> {
-    let name = Program::select(&found.kernel.path, instance, device, args)?.artifact();
+    let name = Program::explain(&found.kernel.path, instance, device, args)?.launch.artifact();
     let artifact = instance.artifacts.iter().find(|artifact| instance.name_of(artifact) == name);
     artifact.with_context(|| format!("the {} device runs no artifact: name cpu, wgpu or cuda", device.name()))
 }

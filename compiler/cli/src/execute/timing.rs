@@ -3,10 +3,40 @@
 use std::time::Instant;
 
 use anyhow::Result;
+use serde::Serialize;
 use tilekiln::Device;
 
 /// A batch grows to this many seconds, beside which the clock and the wait cost little.
 const BATCH: f64 = 0.002;
+
+/// A device, as the reader of a timing should know it.
+#[derive(Clone, Serialize)]
+pub struct Timed {
+    pub device: String,
+    /// Whether the processor is only playing its part.
+    pub software: bool,
+}
+
+impl Timed {
+    pub fn of(device: &Device) -> Timed {
+        let described = device.to_string();
+        // The simulated driver's only tell is its card's name.
+        let is_played = described.contains("(Simulated ") || device.name().starts_with("reference");
+        Timed { software: is_played || tilekiln::__private::is_software(device), device: described }
+    }
+
+    /// The first lines of a report.
+    pub fn heading(&self) -> String {
+        let mut heading = format!("On {}\n", self.device);
+        if self.software {
+            heading += "This device is software or simulated: its times say nothing of any GPU.\n";
+        }
+        if cfg!(debug_assertions) {
+            heading += "This is a debug build of the command, which adds to the cost of each launch.\n";
+        }
+        heading
+    }
+}
 
 /// The seconds that one launch takes.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,22 +74,10 @@ fn in_batches(seconds: f64, mut batch: impl FnMut(u32) -> Result<f64>) -> Result
     }
 }
 
-/// Seconds, to three digits or more, in the unit that suits them.
-pub fn duration(seconds: f64) -> String {
-    let (scale, unit) = [(1.0, "s"), (1e3, "ms"), (1e6, "us")]
-        .into_iter()
-        .find(|(scale, _)| seconds * scale >= 1.0)
-        .unwrap_or((1e9, "ns"));
-    format!("{} {unit}", digits(seconds * scale))
-}
-
-/// A figure to three digits, or as many as stand before its point.
-pub fn digits(value: f64) -> String {
-    format!("{value:.*}", [0.01, 0.1, 1.0, 10.0, 100.0].iter().filter(|&&limit| value > 0.0 && value < limit).count())
-}
-
 #[test]
 fn batches_hide_the_wait_and_keep_to_the_time() {
+    use crate::output::duration;
+
     let (mut spent, mut batches) = (0.0, 0);
     let times = in_batches(0.1, |launches| {
         batches += 1;
@@ -72,5 +90,4 @@ fn batches_hide_the_wait_and_keep_to_the_time() {
     assert_eq!([best, median].map(duration), ["1.02 us", "1.02 us"]);
     assert!((0.1..0.106).contains(&spent), "{spent}");
     assert_eq!(in_batches(0.1, |launches| Ok(f64::from(launches) * 7.0)).unwrap(), Times { best: 7.0, median: 7.0 });
-    assert_eq!([12.5, 0.0012, 345e-6, 5e-8].map(duration), ["12.5 s", "1.20 ms", "345 us", "50.0 ns"]);
 }

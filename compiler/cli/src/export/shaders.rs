@@ -6,8 +6,8 @@ use tilekiln_bundle::{Arch, DeviceKind};
 
 use super::{Files, identifier};
 use crate::contract::{self, Names};
+use crate::output;
 use crate::source::{self, Found};
-use crate::{output, resources};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -20,8 +20,7 @@ pub fn export(name: &str, instances: &[Found<'_>], device: DeviceKind, wanted: &
     for arch in wanted {
         ensure!(arch.device() == device, "{arch} is not a rung of {}", language.to_uppercase());
     }
-    let is_wanted = |arch: &&Arch| arch.device() == device && (wanted.is_empty() || wanted.contains(arch));
-    let rungs: Vec<Arch> = Arch::ALL.iter().filter(is_wanted).copied().collect();
+    let rungs: Vec<Arch> = Arch::all_of(device).filter(|arch| wanted.is_empty() || wanted.contains(arch)).collect();
     let built = || instances.iter().flat_map(|found| &found.instance.artifacts);
     ensure!(
         built().any(|artifact| rungs.contains(&artifact.arch)),
@@ -37,7 +36,7 @@ pub fn export(name: &str, instances: &[Found<'_>], device: DeviceKind, wanted: &
     let mut stems =
         contract::unique(stems.iter().map(String::as_str), '-').into_iter().map(|stem| format!("{name}.{stem}"));
     let (mut files, mut kernels) = (Files::new(), Vec::new());
-    for kernel in instances.chunk_by(|a, b| std::ptr::eq(a.kernel, b.kernel)) {
+    for kernel in source::by_kernel(instances) {
         let described =
             kernel.iter().zip(&mut stems).map(|(&found, stem)| describe(found, &rungs, &stem, language, &mut files));
         kernels.push(json!({ "path": kernel[0].kernel.path, "instances": described.collect::<Result<Vec<_>>>()? }));
@@ -61,7 +60,7 @@ fn describe(found: Found<'_>, rungs: &[Arch], stem: &str, extension: &str, files
     let mut contracts = Vec::new();
     for (artifact, label) in artifacts.into_iter().zip(contract::unique(labels.iter().map(String::as_str), '-')) {
         let mut contract = names.contract(artifact)?;
-        for (number, (grid, code)) in contract.grids.iter_mut().zip(resources::gpu_grids(artifact)).enumerate() {
+        for (number, (grid, code)) in contract.grids.iter_mut().zip(artifact.gpu_grids()).enumerate() {
             let file = format!("{stem}.{label}.{number}.{extension}");
             grid["file"] = file.clone().into();
             files.push((file, code.source.as_bytes().to_vec()));

@@ -12,6 +12,7 @@ use serde::Serialize;
 pub use svg::svg;
 use tilekiln_ir::{Access, Grid, Kernel, Op, Stmt, TensorId};
 
+use crate::parameters;
 use crate::rebuild::Form;
 use crate::source::Found;
 
@@ -78,10 +79,9 @@ impl Graph {
     }
 
     fn tensor(&mut self, kernel: &Kernel, id: TensorId) -> usize {
-        let (interface, data) = (&kernel.interface, &kernel.interface.tensors[id]);
-        let extents: Vec<_> = data.shape.iter().map(|extent| interface.spell(extent)).collect();
+        let data = &kernel.interface.tensors[id];
         let kind = if data.access == Access::Temp { Kind::Temp } else { Kind::Parameter };
-        self.add(Node { kind, label: data.name.clone(), detail: format!("{}[{}]", data.dtype, extents.join(", ")) })
+        self.add(Node { kind, label: data.name.clone(), detail: parameters::spell_type(&kernel.interface, data) })
     }
 
     fn add(&mut self, node: Node) -> usize {

@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use serde_json::{Value, json};
 use tilekiln_bundle::{Arch, Artifact};
 
-use crate::arguments::{self, Shape};
+use crate::arguments::Shape;
 use crate::contract::Names;
 use crate::graph::{self, Graph};
 use crate::lines::{self, Files};
@@ -81,13 +81,12 @@ impl Gatherer<'_> {
         let absent: Vec<_> =
             absent.map(|row| format!("{} {}", row.name, row.unavailable.unwrap_or_default())).collect();
         let (fused, decisions) = own.fused(found)?;
-        let sizes = Shape(instance.interface.dims.values().cloned().zip(dims.iter().copied()).collect());
         Ok(json!({
             "name": found.to_string(),
             "path": found.kernel.path,
             "label": instance.label(),
             "parameters": found.parameters(),
-            "shape": sizes.to_string(),
+            "shape": Shape::of(&instance.interface, &dims).to_string(),
             "cost": cost::of(&fused, &dims),
             "grids": [own.captured(found)?.grids.len(), fused.grids.len()],
             "graph": graph::svg(&found.to_string(), &Graph::before_and_after(found, &own)?),
@@ -130,7 +129,7 @@ impl Gatherer<'_> {
         let stages = pipeline.map(|pipeline| self.stages(found, &Form::of(artifact), Some((pipeline, artifact))));
         Ok(json!({
             "name": found.instance.name_of(artifact),
-            "target": arguments::target(artifact.arch),
+            "target": artifact.arch.target(),
             "revision": format!("{:016x}", artifact.origin.revision),
             "guards": Names::of(found.instance).contract(artifact)?.guard_texts(),
             "bytes": resources::code_bytes(self.source, artifact),

@@ -10,11 +10,10 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use tilekiln_bundle::{Bundle, Instance, Kernel};
-use tilekiln_ir::{Access, Param};
 
 use self::file::Contents;
 use crate::arguments::InstanceChoice;
-use crate::contract;
+use crate::parameters;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Where the kernels come from")]
@@ -131,6 +130,11 @@ impl Source {
     }
 }
 
+/// Some instances, kernel by kernel.
+pub fn by_kernel<'a, 'b>(instances: &'b [Found<'a>]) -> impl Iterator<Item = &'b [Found<'a>]> {
+    instances.chunk_by(|a, b| std::ptr::eq(a.kernel, b.kernel))
+}
+
 /// A kernel's name, without its modules.
 pub fn last_segment(path: &str) -> &str {
     path.rsplit("::").next().unwrap_or(path)
@@ -158,18 +162,7 @@ impl fmt::Display for Origin {
 impl Found<'_> {
     /// `x: &f32[M, N], scale: f32, y: &mut f32[M, N]`.
     pub fn parameters(&self) -> String {
-        let interface = &self.instance.interface;
-        let spell = |param: &Param| match *param {
-            Param::Tensor(id) => {
-                let data = &interface.tensors[id];
-                let extents: Vec<_> = data.shape.iter().map(|extent| interface.spell(extent)).collect();
-                let access = if data.access == Access::Read { "&" } else { "&mut " };
-                format!("{}: {access}{}[{}]", data.name, data.dtype, extents.join(", "))
-            }
-            Param::Scalar(id) => format!("{}: {}", interface.scalars[id].name, interface.scalars[id].dtype),
-            Param::Flag(ref name, value) => format!("{name} = {value}"),
-        };
-        contract::given(interface).map(spell).collect::<Vec<_>>().join(", ")
+        parameters::spell(&self.instance.interface)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Checks what a checksum cannot: that a bundle's parts agree. The commands rely on that, and index without asking.
 
 use anyhow::{Context, Result, ensure};
-use tilekiln_bundle::{Bundle, Code, Instance};
+use tilekiln_bundle::{Bundle, Instance};
 use tilekiln_ir::{Access, Interface, Kernel};
 
 use crate::contract::{MOST_AXES, Names};
@@ -34,8 +34,7 @@ fn instance(instance: &Instance, symbols: &[&str]) -> Result<()> {
     instance.bodies.iter().try_for_each(|body| names.checks(&body.checks).map(drop))?;
     for artifact in &instance.artifacts {
         names.contract(artifact).with_context(|| format!("in the artifact {}", instance.name_of(artifact)))?;
-        let Code::Cpu(grids) = &artifact.code else { continue };
-        for symbol in grids.iter().map(|grid| &*grid.symbol) {
+        for symbol in artifact.cpu_grids().iter().map(|grid| &*grid.symbol) {
             ensure!(symbols.binary_search(&symbol).is_ok(), "the bundle does not list its own symbol `{symbol}`");
         }
     }

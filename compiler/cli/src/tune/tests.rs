@@ -8,7 +8,7 @@ use tilekiln_bundle::{Body, Bundle, Instance, Kernel, Tuning};
 
 use super::search::{Candidate, Choice, Duel, Lab, search};
 use super::trials::Trials;
-use crate::arguments::{Shape, target};
+use crate::arguments::Shape;
 use crate::execute::{Given, Loaded, Loader};
 use crate::rebuild::{Form, HOST};
 use crate::source::Found;
@@ -36,7 +36,7 @@ fn sums() -> (Bundle, Device) {
         let compiled = Form { body, ..Form::default() }.compile(found(&bundle), arch).unwrap();
         bundle.kernels[0].instances[0].artifacts.extend(compiled.artifacts);
     }
-    (bundle, Device::by_name(&target(arch)).unwrap())
+    (bundle, Device::by_name(&arch.target()).unwrap())
 }
 
 struct Scripted<'a> {

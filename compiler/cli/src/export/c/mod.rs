@@ -7,13 +7,14 @@ use std::collections::BTreeMap;
 use std::process::Command;
 use std::{env, fs};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use tilekiln_build::tools;
-use tilekiln_bundle::{Arch, Artifact, Code};
-use tilekiln_ir::{Check, DType, Param};
+use tilekiln_bundle::{Arch, Artifact};
+use tilekiln_ir::{Check, Param};
 
 use self::spelling::{comment, dtype};
 use super::{Files, identifier};
+use crate::parameters::{self, Parameter};
 use crate::progress::Progress;
 use crate::rebuild::{self, Form, HOST};
 use crate::source::{self, Found};
@@ -47,13 +48,13 @@ pub fn export(name: &str, instances: &[Found<'_>], wanted: &[Arch]) -> Result<Fi
     ensure!(cfg!(unix), "the C library needs POSIX threads, which this system lacks");
     let triple = &wanted.first().map_or(HOST.into(), |&arch| rebuild::triple(arch));
     let all = tilekiln_cpu::rungs(triple);
-    wanted.iter().try_for_each(|arch| {
-        all.contains(arch).then_some(()).ok_or_else(|| anyhow!("{arch} is not a CPU rung of {triple}"))
-    })?;
+    for arch in wanted {
+        ensure!(all.contains(arch), "{arch} is not a CPU rung of {triple}");
+    }
     let is_wanted = |arch: &Arch| wanted.is_empty() || wanted.contains(arch) || all.last() == Some(arch);
     let rungs: Vec<Arch> = all.iter().copied().filter(is_wanted).collect();
 
-    let kernels: Vec<_> = instances.chunk_by(|a, b| std::ptr::eq(a.kernel, b.kernel)).collect();
+    let kernels: Vec<_> = source::by_kernel(instances).collect();
     let (mut objects, mut declarations, mut definitions) = (Objects::new(), String::new(), String::new());
     let mut progress = Progress::default();
     for (number, (kernel, function)) in kernels.iter().zip(function_names(&kernels)).enumerate() {
@@ -106,9 +107,7 @@ fn build<'a>(found: Found<'a>, rungs: &[Arch], objects: &mut Objects) -> Result<
                 compiled => compiled?,
             };
             let needs = if form.body.is_some() { checks(&form)? } else { Vec::new() };
-            if let Some(Code::Cpu(grids)) = compiled.artifacts.first().map(|artifact| &artifact.code)
-                && let Some(grid) = grids.first()
-            {
+            if let Some(grid) = compiled.artifacts.first().and_then(|artifact| artifact.cpu_grids().first()) {
                 let known = objects.entry(grid.symbol.clone()).or_insert_with(|| compiled.object.clone());
                 ensure!(*known == compiled.object, "two different kernels have the symbol `{}`", grid.symbol);
             }
@@ -124,22 +123,16 @@ fn build<'a>(found: Found<'a>, rungs: &[Arch], objects: &mut Objects) -> Result<
 
 /// A kernel's prototype, and the body that hands its arguments to the runtime as views.
 fn wrapper(function: &str, table: &str, built: &[Built<'_>]) -> Result<(String, String)> {
-    let params: Vec<Vec<_>> = built.iter().map(|one| tables::params(&one.found.instance.interface)).collect();
-    let is_alike = |other: &Vec<(&Param, &str, DType)>| {
-        let kinds = |all: &[(&Param, &str, DType)]| Vec::from_iter(all.iter().map(|one| std::mem::discriminant(one.0)));
-        kinds(other) == kinds(&params[0])
-    };
-    ensure!(
-        params.iter().all(is_alike),
-        "the instances of `{}` differ in their parameters",
-        built[0].found.kernel.path
-    );
+    let params: Vec<Vec<_>> = built.iter().map(|one| parameters::of(&one.found.instance.interface).collect()).collect();
+    let kinds = |all: &[Parameter<'_>]| Vec::from_iter(all.iter().map(|one| std::mem::discriminant(one.param)));
+    let is_alike = params.iter().all(|other| kinds(other) == kinds(&params[0]));
+    ensure!(is_alike, "the instances of `{}` differ in their parameters", built[0].found.kernel.path);
     // The underscore keeps a name clear of C's keywords and macros.
-    let names: Vec<_> = params[0].iter().map(|(_, name, _)| identifier(name)).collect();
+    let names: Vec<_> = params[0].iter().map(|one| identifier(one.name)).collect();
     let names = contract::unique(names.iter().map(String::as_str), '_').into_iter().map(|name| name + "_");
     let (mut declared, mut passed) = (Vec::new(), Vec::new());
-    for (at, (&(param, _, own), name)) in params[0].iter().zip(names).enumerate() {
-        let is_plain = !matches!(param, Param::Tensor(_)) && params.iter().all(|other| other[at].2 == own);
+    for (at, (&Parameter { dtype: own, param, .. }, name)) in params[0].iter().zip(names).enumerate() {
+        let is_plain = !matches!(param, Param::Tensor(_)) && params.iter().all(|other| other[at].dtype == own);
         match spelling::scalar_type(own).filter(|_| is_plain) {
             Some(scalar) => {
                 declared.push(format!("{scalar} {name}"));

@@ -1,26 +1,17 @@
 //! A kernel as the tables that `tables.c` declares.
 
 use anyhow::{Context, Result, bail};
-use tilekiln_bundle::{Artifact, Code, CpuGrid, Guard, Temp, Word};
-use tilekiln_ir::{Access, Check, DType, Interface, Param, Rule, Size};
+use tilekiln_bundle::{Artifact, CpuGrid, Guard, Temp, Word};
+use tilekiln_ir::{Access, Check, Interface, Param, Rule, Size};
 
 use super::Built;
 use super::spelling::{dtype, list, size, string};
 use crate::contract;
-
-/// The parameters that C passes, with their names and types.
-pub fn params(interface: &Interface) -> Vec<(&Param, &str, DType)> {
-    let params = contract::given(interface).map(|param| match *param {
-        Param::Tensor(id) => (param, &*interface.tensors[id].name, interface.tensors[id].dtype),
-        Param::Scalar(id) => (param, &*interface.scalars[id].name, interface.scalars[id].dtype),
-        Param::Flag(ref name, _) => (param, &**name, DType::Bool),
-    });
-    params.collect()
-}
+use crate::parameters::{self, Parameter};
 
 /// The declarations of a kernel's functions, and then its table under the name `table`.
 pub fn kernel(table: &str, built: &[Built<'_>]) -> Result<String> {
-    let grids = built.iter().flat_map(|one| &one.artifacts).flat_map(|(artifact, _)| grids(artifact));
+    let grids = built.iter().flat_map(|one| &one.artifacts).flat_map(|(artifact, _)| artifact.cpu_grids());
     let declarations: String = grids.map(|grid| format!("Entry {};\n", grid.symbol)).collect();
     let labels: Vec<_> = built.iter().map(|one| one.found.instance.label()).filter(|label| !label.is_empty()).collect();
     let labels = if labels.is_empty() { String::new() } else { format!(" (the instances are {})", labels.join("; ")) };
@@ -29,30 +20,21 @@ pub fn kernel(table: &str, built: &[Built<'_>]) -> Result<String> {
     Ok(format!("{declarations}static const Kernel {table} = {{{path}, {labels}, {instances}}};\n"))
 }
 
-fn grids(artifact: &Artifact) -> &[CpuGrid] {
-    if let Code::Cpu(grids) = &artifact.code { grids } else { &[] }
-}
-
 fn sizes(all: &[Size]) -> String {
     list("Size", all.iter().map(size))
 }
 
 fn instance(built: &Built<'_>) -> Result<String> {
     let interface = &built.found.instance.interface;
-    let params = params(interface).into_iter().map(|(param, name, own)| {
-        let (role, shape) = match *param {
-            Param::Tensor(id) if interface.tensors[id].access == Access::Read => {
-                ("READ", &*interface.tensors[id].shape)
+    let params = parameters::of(interface).map(|Parameter { name, dtype: own, param }| {
+        let (role, shape, wanted) = match *param {
+            Param::Tensor(id) => {
+                let data = &interface.tensors[id];
+                let role = if data.access == Access::Read { "READ" } else { "WRITE" };
+                (role, &*data.shape, parameters::spell_type(interface, data))
             }
-            Param::Tensor(id) => ("WRITE", &*interface.tensors[id].shape),
-            Param::Scalar(_) => ("SCALAR", &[][..]),
-            Param::Flag(_, value) => (if value { "FLAG_TRUE" } else { "FLAG_FALSE" }, &[][..]),
-        };
-        let extents: Vec<_> = shape.iter().map(|extent| interface.spell(extent)).collect();
-        let wanted = if let Param::Flag(_, value) = param {
-            value.to_string()
-        } else {
-            format!("{own}[{}]", extents.join(", "))
+            Param::Scalar(_) => ("SCALAR", &[][..], format!("{own}[]")),
+            Param::Flag(_, value) => (if value { "FLAG_TRUE" } else { "FLAG_FALSE" }, &[][..], value.to_string()),
         };
         format!("{{{}, {}, {role}, {}, {}}}", string(&format!("`{name}`")), string(&wanted), dtype(own), sizes(shape))
     });
@@ -104,15 +86,15 @@ fn artifact(built: &Built<'_>, artifact: &Artifact, needs: &[Check]) -> Result<S
         list("Measurement", measured),
         list("Check", guards),
         list("Temp", temps.iter().map(temp)),
-        list("Grid", grids(artifact).iter().map(|one| grid(interface, &temps, one)).collect::<Result<Vec<_>>>()?),
+        list("Grid", artifact.cpu_grids().iter().map(|one| grid(interface, &temps, one)).collect::<Result<Vec<_>>>()?),
         list("Text", artifact.assertions.iter().map(|text| string(text))),
     ];
     Ok(format!("{{{}}}", fields.join(", ")))
 }
 
 fn grid(interface: &Interface, temps: &[Temp], grid: &CpuGrid) -> Result<String> {
-    let slots: Vec<Param> =
-        contract::given(interface).cloned().chain(temps.iter().map(|temp| Param::Tensor(temp.id))).collect();
+    let passed = parameters::of(interface).map(|one| one.param.clone());
+    let slots: Vec<Param> = passed.chain(temps.iter().map(|temp| Param::Tensor(temp.id))).collect();
     let slot = |param| slots.iter().position(|known| *known == param).context("a grid takes what the kernel lacks");
     let words = grid.words.iter().map(|word| {
         let (kind, slot, axis) = match *word {

@@ -2,14 +2,19 @@
 //!
 //! Nothing here uses `println!`, which panics on a closed pipe.
 
+mod figures;
+mod table;
+
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
-use std::{env, fmt, fs};
+use std::{env, fs};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
+pub use figures::{digits, duration, or_dash, scaled};
 use serde::Serialize;
+pub use table::Table;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -110,66 +115,4 @@ pub fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
         Ok(file.persist(&path).map(drop)?)
     };
     write().with_context(|| format!("cannot write {}", path.display()))
-}
-
-/// A figure that may be unknown, for a table.
-pub fn or_dash(value: Option<impl ToString>) -> String {
-    value.map_or("-".into(), |value| value.to_string())
-}
-
-/// A quantity to three digits, with a decimal prefix: `2.15 GFLOP`.
-pub fn scaled(value: f64, unit: &str) -> String {
-    let prefixes = ["", "k", "M", "G", "T", "P", "E"];
-    let step = (1..prefixes.len()).take_while(|&step| value >= 999.5 * 1e3f64.powi(step as i32 - 1)).count();
-    let value = value / 1e3f64.powi(step as i32);
-    let digits = if step == 0 { 0 } else { usize::from(value < 99.95) + usize::from(value < 9.995) };
-    format!("{value:.digits$} {}{unit}", prefixes[step])
-}
-
-/// Rows of text in columns. A column that has only numbers is aligned to the right, and one with nothing but dashes is
-/// left out.
-pub struct Table {
-    rows: Vec<(Style, Vec<String>)>,
-}
-
-impl Table {
-    pub fn new(headings: impl IntoIterator<Item = impl ToString>) -> Table {
-        let mut table = Table { rows: Vec::new() };
-        table.styled_row(BOLD, headings);
-        table
-    }
-
-    pub fn row(&mut self, cells: impl IntoIterator<Item = impl ToString>) {
-        self.styled_row(Style::new(), cells);
-    }
-
-    pub fn styled_row(&mut self, style: Style, cells: impl IntoIterator<Item = impl ToString>) {
-        let cells = cells.into_iter().map(|cell| printable(&cell.to_string()).replace(['\n', '\t'], " "));
-        self.rows.push((style, cells.collect()));
-    }
-}
-
-impl fmt::Display for Table {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_number = |cell: &str| cell.chars().all(|letter| letter.is_ascii_digit() || ".,%-".contains(letter));
-        let column = |at: usize| self.rows.iter().filter_map(move |(_, cells)| cells.get(at));
-        let columns =
-            (0..self.rows[0].1.len()).filter(|&at| column(at).skip(1).any(|cell| !matches!(&**cell, "" | "-")));
-        let columns: Vec<_> = columns
-            .map(|at| {
-                let width = column(at).map(|cell| cell.chars().count()).max().unwrap_or(0);
-                (at, width, column(at).skip(1).all(|cell| is_number(cell)))
-            })
-            .collect();
-        for (style, cells) in &self.rows {
-            let mut line = String::new();
-            for &(at, width, right) in &columns {
-                let cell = cells.get(at).map_or("", String::as_str);
-                let padding = " ".repeat(width - cell.chars().count());
-                line.extend(if right { [&*padding, cell, "  "] } else { [cell, &*padding, "  "] });
-            }
-            writeln!(f, "{}", paint(*style, line.trim_end()))?;
-        }
-        Ok(())
-    }
 }

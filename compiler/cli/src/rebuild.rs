@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, anyhow, ensure};
 use tilekiln_build::tools;
 pub use tilekiln_build::tools::Compiled;
-use tilekiln_bundle::{Arch, Artifact, DeviceKind, Origin};
+use tilekiln_bundle::{Arch, Artifact, DeviceKind, Origin, TuningRow};
 use tilekiln_cpu::Toolchain;
 use tilekiln_ir::Kernel;
 use tilekiln_passes::Decision;
@@ -69,13 +69,8 @@ impl Form {
         kernel.interface.log.clone_from(&instance.interface.log);
         let checked = tools::guarded(|| tilekiln_ir::check_rules(&kernel)).map_err(anyhow::Error::msg)?;
         checked.with_context(|| format!("the IR of `{found}` breaks the language's rules"))?;
-        let size = |part: &str| {
-            let size = part
-                .split_once('=')
-                .and_then(|(name, size)| Some((name.to_owned(), size.parse().ok().filter(|&size| size > 0)?)));
-            size.ok_or_else(|| anyhow!("`{}` is not a list of tile sizes", self.tiles))
-        };
-        let tiles = self.tiles.split_terminator(',').map(size).collect::<Result<Vec<_>>>()?;
+        let column = if self.tiles.is_empty() { "-" } else { &self.tiles };
+        let tiles = TuningRow::parse_tiles(column).map_err(anyhow::Error::msg)?;
         for (name, _) in &tiles {
             let [one, two] = [1, 2].map(|size| tools::with_tiles(kernel.clone(), &[(name.clone(), size)]));
             ensure!(one != two, "`{name}` is not a `grid` or `tiles` axis of `{found}`");

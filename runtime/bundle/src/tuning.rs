@@ -66,6 +66,16 @@ impl TuningRow {
     pub fn spell_tiles(&self) -> String {
         spell(&self.tiles)
     }
+
+    /// Reads a column of tile sizes.
+    pub fn parse_tiles(column: &str) -> Result<Vec<(String, u32)>, String> {
+        let mut tiles: Vec<(String, u32)> = pairs(column, "m=64,n=32")?;
+        if let Some((name, size)) = tiles.iter().find(|(_, size)| !(1..=1 << 20).contains(size)) {
+            return Err(format!("`{name}` has the tile size {size}, which must lie between 1 and 2^20"));
+        }
+        tiles.sort();
+        Ok(tiles)
+    }
 }
 
 fn check_header(header: &str) -> Result<(), String> {
@@ -86,11 +96,7 @@ fn row(line: u32, words: &[&str]) -> Result<TuningRow, String> {
         let known: Vec<_> = Arch::ALL.iter().map(|arch| arch.target()).collect();
         format!("`{rung}` is not a rung: expected {}", known.join(", "))
     })?;
-    let mut tiles: Vec<(String, u32)> = pairs(tiles, "m=64,n=32")?;
-    if let Some((name, size)) = tiles.iter().find(|(_, size)| !(1..=1 << 20).contains(size)) {
-        return Err(format!("`{name}` has the tile size {size}, which must lie between 1 and 2^20"));
-    }
-    tiles.sort();
+    let tiles = TuningRow::parse_tiles(tiles)?;
     Ok(TuningRow {
         line,
         kernel: kernel.into(),

@@ -128,8 +128,9 @@ fn what_does_not_exist_is_refused() {
     check("--emit clif --arch sm_80", "sm_80 has no stage `clif`: only x86-64-v2, aarch64 have");
     check("--emit wgsl --variant quick", "there is no variant `quick` here: there are ");
     check("--body quickly", "has no body `quickly`: it has turn_slowly, its own");
-    check("--tiles n", "`n` is not a list of tile sizes");
-    check("--tiles n=0", "`n=0` is not a list of tile sizes");
+    check("--tiles n", "`n` is neither `-` nor a list such as `m=64,n=32`");
+    check("--tiles n=0", "`n` has the tile size 0, which must lie between 1 and 2^20");
+    check("--tiles n=4,n=8", "names `n` twice");
     check("--tiles q=4", "`q` is not a `grid` or `tiles` axis");
     let mut command = scratch.command("show turn --emit sass --from kernels.bundle");
     let message = Outcome::of(command.env("PATH", "").env_remove("CUDA_HOME").env_remove("CUDA_PATH")).refusal();

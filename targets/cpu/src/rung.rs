@@ -15,9 +15,15 @@ pub struct Rung {
     pub depth: u32,
     /// Whether multiply-add is one instruction.
     pub fma: bool,
+    /// Whether that instruction can broadcast a factor from memory.
+    pub broadcasts: bool,
     /// Whether the wide printer takes it. That brings masked 32-bit accesses, gathers, f16 conversion,
     /// prefetches and streaming stores, none of which Cranelift has.
     pub wide: bool,
+    /// Whether it pays to prefetch within a long run of addresses, which the processor would follow by itself.
+    pub leads: bool,
+    /// The written side of a tile that is transposed, if the stores can bypass the cache. Only the reads need long runs.
+    pub written_run: u32,
     /// Whether it has `Binary::Scale`.
     pub scale: bool,
     /// Its instruction for four products of bytes a lane. Every rung has [`Products::Shorts`] too.
@@ -29,11 +35,32 @@ pub struct Rung {
 impl Rung {
     pub fn of(arch: Arch) -> Option<Rung> {
         let (products, feature) = (Products::SmallMixed, None);
-        let base = Rung { lanes: 4, block: (4, 2), depth: 1, fma: true, wide: false, scale: false, products, feature };
+        let base = Rung {
+            lanes: 4,
+            block: (4, 2),
+            depth: 1,
+            fma: true,
+            broadcasts: false,
+            wide: false,
+            leads: false,
+            written_run: 64,
+            scale: false,
+            products,
+            feature,
+        };
         Some(match arch {
             Arch::X86V2 => Rung { block: (2, 4), depth: 2, fma: false, ..base },
             Arch::X86V3 => Rung { lanes: 8, block: (6, 2), wide: true, ..base },
-            Arch::X86V4 => Rung { lanes: 16, block: (6, 4), wide: true, scale: true, ..base },
+            Arch::X86V4 => Rung {
+                lanes: 16,
+                block: (6, 4),
+                broadcasts: true,
+                wide: true,
+                leads: true,
+                written_run: 32,
+                scale: true,
+                ..base
+            },
             Arch::Aarch64 => Rung { block: (5, 4), products: Products::Signed, ..base },
             _ => return None,
         })

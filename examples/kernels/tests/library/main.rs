@@ -25,6 +25,7 @@ macro_rules! on_each_device {
 
 mod attention;
 mod dense;
+mod large;
 mod quantized;
 mod rows;
 

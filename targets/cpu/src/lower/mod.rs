@@ -17,6 +17,7 @@ mod prefetch;
 mod reduce;
 mod scratch;
 mod store;
+mod transpose;
 mod value;
 mod window;
 mod words;

@@ -10,7 +10,8 @@ use super::nest::Point;
 use crate::plan::{capacity, thin};
 use crate::vector::{Address, Binary, Stmt};
 
-const LINE: u32 = 64;
+/// The bytes of a line of the cache.
+pub const LINE: u32 = 64;
 /// The least that is asked for ahead, in bytes.
 const LEAD: u32 = 4096;
 
@@ -46,6 +47,7 @@ impl Lowering<'_> {
         // A long span of a sequential loop is followed by more of the same row.
         let ends_row = self.kernel.axes[lanes.axis].kind == AxisKind::Whole || self.grid.axes.contains(&lanes.axis);
         match *index {
+            _ if !self.b.rung.leads && row >= LEAD && (index.len() == 1 || self.in_dot) => {}
             [_] if row > LEAD => self.ask(Address { offset: address.offset.wrapping_add_unsigned(LEAD), ..address }),
             [.., rows, _] if (ends_row || row < LEAD) && !Affine::of(self.kernel, rows).axes.is_empty() => {
                 // A thin dot goes down the columns of a short span, so what comes next is the same place in the next one.

@@ -1,11 +1,11 @@
 //! Reading and writing the tiles that are stored in scratch.
 
-use tilekiln_ir::{Axes, Axis, CompareOp, DType, Value};
+use tilekiln_ir::{Axes, CompareOp, DType, Value};
 
-use super::nest::{Body, Ending, Lanes, Point, Sweep};
+use super::nest::{Ending, Lanes, Point, Sweep};
 use super::value::Element;
 use super::{Lowering, arithmetic, lane_of};
-use crate::plan::{Buffer, STAGE, spread};
+use crate::plan::{Buffer, STAGE};
 use crate::vector::{Address, Binary, Expr, Lane, Memory, Mode, Reg, Stmt, Type};
 
 impl<'a> Lowering<'a> {
@@ -89,9 +89,7 @@ impl<'a> Lowering<'a> {
         let axes = &self.kernel.values[value].axes;
         let lanes = self.lanes_for(value, axes);
         match self.plan.storage.transposed.get(&value).copied().zip(lanes) {
-            Some(turn) => self.transpose(axes, turn, value, Self::compute, &mut |this, (point, reg)| {
-                this.write(value, &point, reg);
-            }),
+            Some(turn) => self.transpose_load(value, turn),
             None => self.copy(value, value, Self::compute),
         }
     }
@@ -134,63 +132,12 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// Evaluates `value` in vectors along one axis and hands it to `sink` in vectors along another, a square at a time.
-    pub(super) fn transpose(
-        &mut self,
-        axes: &Axes,
-        (from, to): (Axis, Axis),
-        value: Value,
-        element: Element<'a>,
-        sink: Body<'_, 'a, (Point, Reg)>,
-    ) {
-        let (width, zero) = (self.b.rung.lanes, self.b.int(0));
-        let ty = Type { lane: lane_of(self.kernel.values[value].dtype), vector: true };
-        let [from_extent, to_extent] = [from, to].map(|axis| self.span(axis).extent);
-        let others = &spread(self.kernel, axes) - &Axes::from([from, to]);
-        self.each(&others, &Point::default(), &mut |this, point| {
-            this.count(zero, to_extent, width, &mut |this, to_place| {
-                this.count(zero, from_extent, width, &mut |this, from_place| {
-                    let corner = point.at(to, to_place, 0).at(from, from_place, 0);
-                    let [reading, writing] =
-                        [(from, from_extent, from_place), (to, to_extent, to_place)].map(|(axis, extent, place)| {
-                            Lanes { axis, left: Some(this.b.binary(Binary::Sub, extent, place)) }
-                        });
-                    this.each_lane(&corner, writing, &mut |this, (row, point)| {
-                        let reg = element(this, value, &mut point.with_lanes(Some(reading)));
-                        let (reg, address) = (this.b.splat(reg), this.slot(STAGE, row, 4 * width));
-                        this.spill(address, reg);
-                    });
-                    this.turn_stage();
-                    this.each_lane(&corner, reading, &mut |this, (row, point)| {
-                        let address = this.slot(STAGE, row, 4 * width);
-                        let reg = this.reload(ty, address, true);
-                        sink(this, (point.with_lanes(Some(writing)), reg));
-                    });
-                });
-            });
-        });
-    }
-
-    /// Transposes the square of vectors in the staging area, by one perfect shuffle for each bit of a lane's number.
-    fn turn_stage(&mut self) {
-        let width = self.b.rung.lanes;
-        let mut rows = self.staged(Type { lane: Lane::F32, vector: true });
-        for _ in 0..width.ilog2() {
-            let (upper, lower) = rows.split_at(rows.len() / 2);
-            let pairs = upper.iter().zip(lower);
-            rows = pairs
-                .flat_map(|(&a, &b)| [Binary::ZipLow, Binary::ZipHigh].map(|zip| self.b.binary(zip, a, b)))
-                .collect();
-        }
-        (0..width).zip(rows).for_each(|(row, reg)| self.spill(self.stage_row(row), reg));
-    }
-
     /// The square of vectors in the staging area.
     pub(super) fn staged(&mut self, ty: Type) -> Vec<Reg> {
         (0..self.b.rung.lanes).map(|row| self.reload(ty, self.stage_row(row), true)).collect()
     }
 
-    fn stage_row(&self, row: u32) -> Address {
+    pub(super) fn stage_row(&self, row: u32) -> Address {
         Address { offset: (STAGE as u32 + row * self.b.rung.lanes * 4) as i32, ..Address::at(self.scratch) }
     }
 }

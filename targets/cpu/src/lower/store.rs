@@ -4,6 +4,7 @@ use tilekiln_bundle::Word;
 use tilekiln_ir::{Access, BinaryOp, CompareOp, Coord, DType, StoreKind, TensorId, Value};
 
 use super::nest::{Ending, Point, Sweep};
+use super::prefetch::LINE;
 use super::{Lowering, arithmetic, lane_of};
 use crate::plan::Storage;
 use crate::vector::{Address, Binary, Expr, Memory, Mode, Reg, Stmt, Type};
@@ -21,8 +22,10 @@ impl Lowering<'_> {
             });
         }
         if let Some(turn) = lanes.zip(Storage::across(self.kernel, data.dtype, index, lanes)) {
-            return self.transpose(&axes, turn, value, Self::eval, &mut |this, (point, reg)| {
-                this.put(tensor, index, &point, reg, None);
+            return self.squares(&axes, turn, &mut |this, square| {
+                this.turn(&square, value, Self::eval, &mut |this, (point, reg)| {
+                    this.put(tensor, index, &point, reg, None)
+                });
             });
         }
         let sweep = Sweep { ending: Ending::Masked, ..self.sweep_for(&[value], lanes, false) };
@@ -31,14 +34,15 @@ impl Lowering<'_> {
             let put_all = |this: &mut Self, mode| {
                 points.iter().zip(&regs).for_each(|(point, &reg)| this.put(tensor, index, point, reg, mode));
             };
-            let streams = this.streams(tensor, index, &points[0]);
+            let streams = this.streams(tensor, index, &points);
             this.branch(streams, |this| put_all(this, Some(Mode::Streaming)), |this| put_all(this, None));
         });
     }
 
-    /// Whether the main loop's stores bypass the cache: the runtime asks for it, and the row is aligned.
-    fn streams(&mut self, tensor: TensorId, index: &[Coord], point: &Point) -> Reg {
-        let data = &self.kernel.interface.tensors[tensor];
+    /// Whether a step of the main loop bypasses the cache: the runtime asks for it, and the loop writes whole lines.
+    /// A line that gets both kinds of store takes hundreds of nanoseconds.
+    fn streams(&mut self, tensor: TensorId, index: &[Coord], step: &[Point]) -> Reg {
+        let (data, point) = (&self.kernel.interface.tensors[tensor], &step[0]);
         let possible = self.b.rung.wide
             && data.access == Access::Write
             && data.dtype.bytes() == 4
@@ -50,7 +54,13 @@ impl Lowering<'_> {
             return never;
         };
         let (pointer, wanted) = (self.b.pointer(row.address), self.word(Word::Streaming(tensor)));
-        let misalignment = self.b.with(Binary::And, pointer, 63);
+        let mut misalignment = self.b.with(Binary::And, pointer, LINE - 1);
+        let elements = step.len() as u32 * self.b.rung.lanes;
+        if 4 * elements < LINE {
+            let extent = self.span(lanes.axis).extent;
+            let beyond_lines = self.b.with(Binary::And, extent, LINE / 4 - elements);
+            misalignment = self.b.binary(Binary::Or, misalignment, beyond_lines);
+        }
         self.b.compare(CompareOp::Lt, misalignment, wanted)
     }
 

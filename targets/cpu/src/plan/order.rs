@@ -9,7 +9,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tilekiln_ir::{Axes, Axis, Block, Coord, Grid, Kernel, Op, Stmt};
+use tilekiln_ir::{Axes, Axis, Block, Coord, Grid, Kernel, Op, Stmt, Value};
 use tilekiln_passes::{Roles, length_bound};
 
 use super::bytes::inline_axis;
@@ -32,7 +32,7 @@ const HORIZONTAL: f64 = 8.0;
 
 impl Order {
     pub fn choose(kernel: &Kernel, grid: &Grid, rung: Rung) -> Order {
-        let mut model = Model { kernel, lanes: rung.lanes.into(), operations: Vec::new(), unrolled: Axes::new() };
+        let mut model = Model { kernel, rung, operations: Vec::new(), unrolled: Axes::new() };
         model.block(&grid.body, &grid.axes);
         // For each axis, what it costs each unsettled operation over that operation's best.
         let mut open: BTreeMap<Axis, BTreeMap<usize, f64>> = BTreeMap::new();
@@ -77,7 +77,7 @@ impl Order {
 
 struct Model<'a> {
     kernel: &'a Kernel,
-    lanes: f64,
+    rung: Rung,
     operations: Vec<Costs>,
     /// The axes over which an inline dot is unrolled. They come last.
     unrolled: Axes,
@@ -91,7 +91,7 @@ impl Model<'_> {
     /// The lanes of a vector that are at work along an axis, on average.
     fn busy(&self, axis: Axis) -> f64 {
         let length = self.length(axis).min(self.kernel.axes[axis].hint.map_or(f64::INFINITY, f64::from)).max(1.0);
-        length / (length / self.lanes).ceil()
+        length / (length / f64::from(self.rung.lanes)).ceil()
     }
 
     fn block(&mut self, block: &Block, loops: &[Axis]) {
@@ -140,7 +140,17 @@ impl Model<'_> {
             Op::Dot { lhs, rhs, .. } if [lhs, rhs].iter().all(|&&f| self.kernel.values[f].axes.contains(&axis)) => {
                 2.0 * per_lane
             }
+            Op::Dot { lhs, rhs, .. } if !self.rung.broadcasts && self.is_one_vector([*lhs, *rhs], axis) => {
+                2.0 * per_lane
+            }
             _ => f64::from(cycles(self.kernel, value)) * per_lane,
         }
+    }
+
+    /// Whether all that a dot's factor has alone is one vector along `axis`. Each product then needs a broadcast.
+    fn is_one_vector(&self, mut factors: [Value; 2], axis: Axis) -> bool {
+        let axes = |factor: Value| spread(self.kernel, &self.kernel.values[factor].axes);
+        factors.sort_by_key(|&factor| !axes(factor).contains(&axis));
+        (&axes(factors[0]) - &axes(factors[1])).len() == 1 && self.length(axis) <= self.rung.lanes.into()
     }
 }

@@ -36,8 +36,6 @@ const REREAD: u32 = 4 << 10;
 const STREAMED: u32 = 64 << 10;
 /// Each side of a tile that is transposed.
 const SQUARE: u32 = 64;
-/// Its written side, if the stores can bypass the cache. Only the reads then need long runs.
-const WRITTEN_RUN: u32 = 32;
 
 pub struct CpuTable {
     pub rung: Rung,
@@ -155,7 +153,7 @@ impl Table for CpuTable {
                 _ if blocks => BLOCKS,
                 _ if dots.blocks.contains(&axis) && !dots.inline.is_empty() => INLINE_BLOCKS,
                 _ if turned && !streams => SQUARE,
-                _ if turned && inner == 1 => WRITTEN_RUN,
+                _ if turned && inner == 1 => self.rung.written_run,
                 _ if turned => (STREAMED / inner).max(self.rung.lanes),
                 // A fold across vectors pays for loading and storing its accumulators once a span.
                 _ if inner > 1 && roles.of[&axis] == Role::Reduced => (budget / inner).max(16),

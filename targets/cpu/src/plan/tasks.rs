@@ -1,13 +1,13 @@
 //! What the runtime needs in order to share a grid among threads.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tilekiln_bundle::Cut;
 use tilekiln_ir::{Axes, Axis, Block, Grid, Kernel, Op, Size, SizeOp, Stmt};
 
 use super::cost::{cycles, domain, length};
 use super::table::DotAxes;
-use super::{Order, capacity};
+use super::{Order, SHORT_ROW, capacity};
 use crate::rung::Rung;
 
 /// The grid's axes, with the one that varies fastest last. Consecutive tasks then store to nearby memory.
@@ -22,6 +22,12 @@ pub fn cuts(kernel: &Kernel, grid: &Grid, order: &Order, rung: Rung) -> Vec<(Axi
     let mut axes = grid.axes.clone();
     axes.sort_by_key(place);
     let dots = DotAxes::of(kernel, grid, order, rung);
+    let domains: BTreeSet<Axes> = stmts.iter().map(|stmt| domain(kernel, stmt)).collect();
+    // Idle lanes cost little where each place stands for a long row of other work, and idle threads cost much.
+    let fills_lanes = |axis: Axis| {
+        let tops = || domains.iter().filter(|axes| axes.contains(&axis)).filter_map(|axes| order.top(axes));
+        tops().any(|top| top == axis) && tops().all(|top| top == axis || capacity(kernel, top) <= SHORT_ROW)
+    };
     let step = |axis: Axis| {
         let bounds = |stmt: &&Stmt| matches!(stmt, Stmt::Let(v) if matches!(kernel.values[*v].op, Op::Start(a) | Op::End(a) if a == axis));
         match () {
@@ -31,7 +37,7 @@ pub fn cuts(kernel: &Kernel, grid: &Grid, order: &Order, rung: Rung) -> Vec<(Axi
             () if dots.beside.contains_key(&axis) => 1,
             () if dots.inline.contains(&axis) => rung.inline_rows(),
             () if dots.free.contains(&axis) => rung.block.0,
-            () if stmts.iter().any(|stmt| order.top(&domain(kernel, stmt)) == Some(axis)) => 4 * rung.lanes,
+            () if fills_lanes(axis) => 4 * rung.lanes,
             () => 1,
         }
     };

@@ -20,8 +20,11 @@ pub struct Rung {
     /// Whether the wide printer takes it. That brings masked 32-bit accesses, gathers, f16 conversion,
     /// prefetches and streaming stores, none of which Cranelift has.
     pub wide: bool,
-    /// Whether it pays to prefetch within a long run of addresses, which the processor would follow by itself.
+    /// Whether it pays to prefetch within a long run of addresses, which the processor would follow by itself, and
+    /// into the first cache where there is room.
     pub leads: bool,
+    /// The runs of addresses that a loop should read side by side, each in a page of its own, to draw most from memory.
+    pub runs: u32,
     /// The written side of a tile that is transposed, if the stores can bypass the cache. Only the reads need long runs.
     pub written_run: u32,
     /// Whether it has `Binary::Scale`.
@@ -43,6 +46,7 @@ impl Rung {
             broadcasts: false,
             wide: false,
             leads: false,
+            runs: 1,
             written_run: 64,
             scale: false,
             products,
@@ -57,6 +61,7 @@ impl Rung {
                 broadcasts: true,
                 wide: true,
                 leads: true,
+                runs: 8,
                 written_run: 32,
                 scale: true,
                 ..base

@@ -3,7 +3,7 @@
 use tilekiln_ir::{Axis, BinaryOp, CompareOp, DType, Op, Value};
 use tilekiln_passes::Roles;
 
-use super::nest::{Body, Ending, Lanes, Point, Sweep};
+use super::nest::{Body, Lanes, Point, Sweep};
 use super::words::{Request, WORDS};
 use super::{Lowering, arithmetic};
 use crate::plan::{Buffer, ByteDot, Packing, WINDOW, capacity, has_whole_windows, word_operands};
@@ -26,7 +26,7 @@ impl<'a> Lowering<'a> {
         let (count, unroll) = if windowed { (WINDOW / 4, 1) } else { (1, 4) };
         let mut kept = &self.kernel.values[dot.packed].axes - &dot.others;
         kept.remove(&axis);
-        self.nest(&kept, across, Sweep { unroll, ending: Ending::Masked }, &mut |this, points| {
+        self.nest(&kept, across, Sweep::masked(unroll), &mut |this, points| {
             let sums: Vec<Reg> = points.iter().map(|_| this.accumulator(BinaryOp::Add, DType::I32, true)).collect();
             this.each_word(
                 dot,

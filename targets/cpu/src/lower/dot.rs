@@ -11,11 +11,15 @@ use tilekiln_ir::{Axes, Axis, BinaryOp, Value};
 use super::bytes::Bytes;
 use super::nest::{Body, Ending, Point, Sweep};
 use super::{Lowering, arithmetic};
-use crate::plan::{capacity, spread};
+use crate::plan::{capacity, spread, thin};
 use crate::vector::{Binary, Reg};
 
 /// The rows of the blocks that take what whole blocks leave over.
 const SHORT_BLOCK: u32 = 2;
+/// The accumulators that keep a processor busy. A thin dot goes in two equal blocks if each has so many.
+const AMPLE: u32 = 16;
+/// With the lanes on a contracted axis: the vectors that a whole block's rows read in one pass round its loop.
+const STEP_LOADS: u32 = 16;
 
 struct Dot<'a> {
     result: Value,
@@ -52,7 +56,7 @@ impl<'a> Lowering<'a> {
         } else {
             self.lanes_contracted(&dot, rows, columns);
         }
-        self.in_dot = false;
+        (self.in_dot, self.rows_apart) = (false, None);
     }
 
     /// Visits an axis in blocks of `size` places. With no axis, visits one block of one.
@@ -62,11 +66,22 @@ impl<'a> Lowering<'a> {
         let Some(axis) = axis else { return body(self, vec![point.clone()]) };
         let (zero, extent) = (self.b.int(0), self.span(axis).extent);
         let size = size.min(capacity(self.kernel, axis));
-        let whole = self.b.with(Binary::DivUnsigned, extent, size);
-        let whole = self.b.with(Binary::Mul, whole, size);
-        self.count(zero, whole, size, &mut |this, first| {
-            body(this, (0..size).map(|row| point.at(axis, first, row)).collect());
-        });
+        let count = self.b.with(Binary::DivUnsigned, extent, size);
+        let whole = self.b.with(Binary::Mul, count, size);
+        if self.rows_apart == Some(axis) {
+            self.count(zero, count, 1, &mut |this, first| {
+                let in_part = |part| {
+                    let start = this.b.with(Binary::Mul, count, part);
+                    point.at(axis, this.b.binary(Binary::Add, start, first), 0)
+                };
+                let rows = (0..size).map(in_part).collect();
+                body(this, rows);
+            });
+        } else {
+            self.count(zero, whole, size, &mut |this, first| {
+                body(this, (0..size).map(|row| point.at(axis, first, row)).collect());
+            });
+        }
         let left = self.b.binary(Binary::Sub, extent, whole);
         if let Some(left) = self.b.known_int(left).filter(|&left| left > 0) {
             return body(self, (0..left as u32).map(|row| point.at(axis, whole, row)).collect());
@@ -138,10 +153,13 @@ impl<'a> Lowering<'a> {
 
     fn lanes_in_result(&mut self, dot: &Dot<'a>, rows: Option<Axis>) {
         let data = &self.kernel.values[dot.result];
-        let (height, vectors) = self.b.rung.block;
+        let (mut height, vectors) = self.b.rung.block;
+        if rows.is_some_and(|rows| capacity(self.kernel, rows) == thin::ROWS) && thin::ROWS / 2 * vectors >= AMPLE {
+            height = height.min(thin::ROWS / 2);
+        }
         let operands: Vec<Value> = dot.factors.into_iter().filter(|_| dot.bytes.is_none()).chain(dot.acc).collect();
         let bytes = dot.bytes.zip(rows);
-        let unroll = if rows.is_some() { vectors } else { 4 };
+        let unroll = if rows.is_some() { vectors } else { self.b.rung.runs.max(4) };
         let sweep = Sweep { unroll, ..self.sweep_for(&operands, dot.lanes, false) };
         // Where the lanes' axis is too short for a block's width, another axis of the same factor makes up the rest.
         let width = dot.lanes.map_or(1, |lanes| unroll / capacity(self.kernel, lanes).div_ceil(self.b.rung.lanes));
@@ -187,7 +205,15 @@ impl<'a> Lowering<'a> {
     /// Also the form for f64, which has no lanes.
     fn lanes_contracted(&mut self, dot: &Dot<'a>, rows: Option<Axis>, columns: Option<Axis>) {
         let data = &self.kernel.values[dot.result];
-        let (height, width) = if rows.is_some() && columns.is_some() { (4, self.b.rung.block.1) } else { (4, 4) };
+        let thin = columns.is_none_or(|columns| capacity(self.kernel, columns) <= thin::ROWS);
+        self.rows_apart =
+            rows.filter(|_| thin && dot.lanes.is_some_and(|lanes| self.reads_runs(dot.factors[0], lanes)));
+        let (height, width) = match (rows, columns) {
+            (Some(_), Some(_)) => (4, self.b.rung.block.1),
+            _ if self.rows_apart.is_some() => (self.b.rung.runs, 1),
+            _ => (4, 4),
+        };
+        let runs = dot.lanes.filter(|_| rows.or(columns).is_none()).and_then(|lanes| self.runs(&dot.factors, lanes));
         let unroll = if rows.or(columns).is_some() || dot.bytes.is_some() { 1 } else { 4 };
         let outer = &data.axes - &rows.into_iter().chain(columns).collect();
         let contracted = dot.contracted - &dot.lanes.into_iter().collect();
@@ -197,7 +223,7 @@ impl<'a> Lowering<'a> {
                     let mut cells = cells(&rows, &columns);
                     // Only the blocks that do most of the work are worth a longer loop.
                     let longer = this.b.rung.wide && 2 * cells.len() as u32 > height * width;
-                    let sweep = Sweep { unroll: if longer { 4 } else { unroll }, ending: Ending::Masked };
+                    let sweep = Sweep { runs, ..Sweep::masked(if longer { STEP_LOADS / height } else { unroll }) };
                     let mut zero = || this.accumulator(BinaryOp::Add, data.dtype, dot.lanes.is_some());
                     let sums: Vec<Vec<Reg>> = (0..unroll).map(|_| cells.iter().map(|_| zero()).collect()).collect();
                     match dot.bytes {

@@ -15,6 +15,7 @@ mod math;
 mod nest;
 mod prefetch;
 mod reduce;
+mod runs;
 mod scratch;
 mod store;
 mod transpose;
@@ -72,6 +73,7 @@ pub fn lower(
         in_parts: plan.storage.loops.len() > LARGEST_WHOLE,
         riding: Vec::new(),
         in_dot: false,
+        rows_apart: None,
         prefetched: HashSet::new(),
         main: None,
     };
@@ -116,6 +118,8 @@ struct Lowering<'a> {
     riding: Vec<Value>,
     /// Whether the open statement is a dot that reads its factors an element to a lane.
     in_dot: bool,
+    /// If it is a dot whose blocks take a row from each part of a span, as [runs]: that span's axis.
+    rows_apart: Option<Axis>,
     /// The lines that have been asked for.
     prefetched: HashSet<Address>,
     main: Option<nest::MainLoop>,

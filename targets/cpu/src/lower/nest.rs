@@ -2,12 +2,14 @@
 //!
 //! The lanes' axis gets two loops. The main one takes several whole vectors at a time, and assumes dense strides and
 //! rows in range. The last one takes one vector at a time, with a mask and any strides. So no guard is needed for any view.
+//! A long fold has another main loop before those, which reads [several runs](super::runs) at once.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use tilekiln_bundle::Word;
 use tilekiln_ir::{Axes, Axis, AxisKind, CompareOp, Op, Value};
 
+use super::runs::Runs;
 use super::{Lowering, lane_of};
 use crate::plan::{SHORT_ROW, capacity, longest_step, spread};
 use crate::vector::{Binary, Lane, Reg, Stmt, Unary};
@@ -62,6 +64,14 @@ pub struct Sweep {
     /// The vectors in one step of the main loop: a power of two.
     pub unroll: u32,
     pub ending: Ending,
+    /// For a masked sweep whose order is free: the runs that a loop before the main one reads side by side.
+    pub runs: Option<Runs>,
+}
+
+impl Sweep {
+    pub fn masked(unroll: u32) -> Sweep {
+        Sweep { unroll, ending: Ending::Masked, runs: None }
+    }
 }
 
 /// How a sweep takes what is left after the last full step.
@@ -78,6 +88,8 @@ pub enum Ending {
 /// The open main loop, with what it takes for granted. Unless all of that holds, the last loop does all the work.
 pub struct MainLoop {
     index: Reg,
+    /// The place of its first vector. That is the index, unless it reads [`Runs`].
+    place: Reg,
     strides: Vec<(Word, u32)>,
     conditions: Vec<Reg>,
     /// Places at which it stops.
@@ -133,41 +145,66 @@ impl<'a> Lowering<'a> {
             let rounded = self.b.with(Binary::Add, extent, unit - 1);
             extent = self.b.with(Binary::And, rounded, -f64::from(unit));
         }
-        let mut bulk = self.b.with(Binary::And, extent, -f64::from(width * unroll));
         if sweep.ending != Ending::Masked {
+            let bulk = self.b.with(Binary::And, extent, -f64::from(width * unroll));
             self.count(zero, bulk, width * unroll, &mut |this, place| body(this, group(place, unroll, None)));
             if unroll > 1 && sweep.ending == Ending::Vectors {
                 self.count(bulk, extent, width, &mut |this, place| body(this, group(place, 1, None)));
             }
             return;
         }
-        if capacity(self.kernel, axis) < width * unroll {
-            bulk = zero;
-        } else {
-            let index = self.b.open_loop();
-            let outer =
-                self.main.replace(MainLoop { index, strides: Vec::new(), conditions: Vec::new(), limits: Vec::new() });
-            body(self, group(index, unroll, None));
-            let stmts = self.b.close();
-            if let Some(MainLoop { strides, mut conditions, limits, .. }) = std::mem::replace(&mut self.main, outer) {
-                for limit in BTreeSet::from_iter(limits) {
-                    let limit = self.b.with(Binary::And, limit, -f64::from(width * unroll));
-                    bulk = self.b.binary(Binary::Min, bulk, limit);
-                }
-                for (word, dense) in strides {
-                    let stride = self.word(word);
-                    conditions.push(self.b.is(stride, CompareOp::Eq, dense));
-                }
-                bulk = BTreeSet::from_iter(conditions)
-                    .into_iter()
-                    .fold(bulk, |bulk, holds| self.b.select(holds, bulk, zero));
-            }
-            self.b.push(Stmt::Loop { index, start: zero, end: bulk, step: (width * unroll).into(), body: stmts });
+        let mut done = zero;
+        if let Some(runs) = sweep.runs {
+            done = self.main_loop((done, extent), runs, &mut |this, place| {
+                let point = point.with_lanes(Some(Lanes { axis, left: None }));
+                let points: Vec<Point> = (0..runs.count).map(|run| point.at(axis, place, run * runs.length)).collect();
+                points.chunks(unroll as usize).for_each(|points| body(this, points.to_vec()));
+            });
         }
-        self.count(bulk, extent, width, &mut |this, place| {
+        if capacity(self.kernel, axis) >= width * unroll {
+            let vectors = Runs { count: unroll, length: width };
+            done = self.main_loop((done, extent), vectors, &mut |this, place| body(this, group(place, unroll, None)));
+        }
+        self.count(done, extent, width, &mut |this, place| {
             let left = this.b.binary(Binary::Sub, extent, place);
             body(this, group(place, 1, Some(left)));
         });
+    }
+
+    /// A main loop that takes a vector of each run in a step, and gives `body` the first one's place. Returns where it ends.
+    fn main_loop(&mut self, (start, extent): (Reg, Reg), runs: Runs, body: Body<'_, 'a, Reg>) -> Reg {
+        let (zero, width, block) = (self.b.int(0), self.b.rung.lanes, f64::from(runs.count * runs.length));
+        let mut end = self.b.with(Binary::And, extent, -block);
+        let index = self.b.open_loop();
+        let mut place = index;
+        if runs.length > width {
+            let (first, within) =
+                (self.b.with(Binary::And, index, -block), self.b.with(Binary::And, index, block - 1.0));
+            let along = self.b.with(Binary::Shr, within, runs.count.ilog2());
+            place = self.b.binary(Binary::Add, first, along);
+        }
+        let (strides, conditions, limits) = Default::default();
+        let outer = self.main.replace(MainLoop { index, place, strides, conditions, limits });
+        body(self, place);
+        let body = self.b.close();
+        if let Some(MainLoop { strides, mut conditions, limits, .. }) = std::mem::replace(&mut self.main, outer) {
+            for limit in BTreeSet::from_iter(limits) {
+                let limit = self.b.with(Binary::And, limit, -block);
+                end = self.b.binary(Binary::Min, end, limit);
+            }
+            for (word, dense) in strides {
+                let stride = self.word(word);
+                conditions.push(self.b.is(stride, CompareOp::Eq, dense));
+            }
+            end = BTreeSet::from_iter(conditions).into_iter().fold(end, |end, holds| self.b.select(holds, end, zero));
+        }
+        self.b.push(Stmt::Loop { index, start, end, step: (width * runs.count).into(), body });
+        if start == zero { end } else { self.b.binary(Binary::Max, start, end) }
+    }
+
+    /// Whether the open loop reads runs side by side.
+    pub(super) fn is_in_runs(&self) -> bool {
+        self.main.as_ref().is_some_and(|main| main.place != main.index)
     }
 
     /// Lets the open main loop take a stride to have this value.
@@ -186,7 +223,7 @@ impl<'a> Lowering<'a> {
     /// The same for a number of places, past which the main loop at `point` must not go.
     pub(super) fn assume_within(&mut self, point: &Point, limit: Reg) -> bool {
         let place = point.lanes.and_then(|lanes| point.places.get(&lanes.axis));
-        let main = self.main.as_mut().filter(|main| place.is_some_and(|place| place.reg == main.index));
+        let main = self.main.as_mut().filter(|main| place.is_some_and(|place| place.reg == main.place));
         main.filter(|main| self.b.precedes(limit, main.index)).map(|main| main.limits.push(limit)).is_some()
     }
 
@@ -225,6 +262,7 @@ impl<'a> Lowering<'a> {
         Sweep {
             unroll: if short { 1 } else { [4, 2, 1][(cycles as usize / 32).min(2)] },
             ending: if loads { Ending::Masked } else { Ending::Step },
+            runs: None,
         }
     }
 

@@ -3,7 +3,7 @@
 use tilekiln_ir::{Axes, Axis, BinaryOp, Combiner, Const, DType, Op, Value, ValueData};
 
 use super::dot::cells;
-use super::nest::{Ending, Lanes, Point, Sweep};
+use super::nest::{Lanes, Point, Sweep};
 use super::{Lowering, arithmetic, lane_of};
 use crate::plan::{STAGE, capacity};
 use crate::vector::{Address, Binary, Expr, Reg, Type};
@@ -203,10 +203,13 @@ impl Lowering<'_> {
     /// A reduction over the axis of its lanes. Short rows are folded a vector of rows at a time.
     fn reduce_along(&mut self, result: Value, fold: &Fold, reduced: &Axes, axis: Axis, sweep: Sweep) {
         let (data, width) = (&self.kernel.values[result], self.b.rung.lanes);
+        // A body that is too costly to unroll does not wait for memory.
+        let runs = self.runs(fold.members, axis).filter(|_| sweep.unroll == 4 && self.riding.is_empty());
+        let sweep = Sweep { runs, ..Sweep::masked(sweep.unroll) };
         let row = |this: &mut Self, point: &Point| {
             let sums: Vec<Tuple> = (0..sweep.unroll).map(|_| this.accumulators(fold, true)).collect();
             this.each(&(reduced - &Axes::from([axis])), point, &mut |this, point| {
-                this.sweep(Some(axis), Sweep { ending: Ending::Masked, ..sweep }, &point, &mut |this, mut points| {
+                this.sweep(Some(axis), sweep, &point, &mut |this, mut points| {
                     this.absorb(fold, &sums, &mut points, true);
                 });
             });

@@ -125,7 +125,7 @@ impl<'a> Lowering<'a> {
         for (axes, _, moves) in shapes {
             self.b.freeze_memory();
             let lanes = self.lanes_for(moves[0].1, &axes);
-            self.nest(&axes, lanes, Sweep { unroll: 1, ending: Ending::Step }, &mut |this, mut points| {
+            self.nest(&axes, lanes, Sweep { unroll: 1, ending: Ending::Step, runs: None }, &mut |this, mut points| {
                 let regs: Vec<Reg> = moves.iter().map(|pair| this.eval(pair.0, &mut points[0])).collect();
                 moves.iter().zip(regs).for_each(|(pair, reg)| this.write(pair.1, &points[0], reg));
             });

@@ -61,6 +61,8 @@ pub struct DotAxes {
     blocks: Axes,
     /// All the axes of the thin dots whose lanes are not contracted.
     thin: Axes,
+    /// The contracted lanes of dots with a vector, whose other factor is read as long runs.
+    runs: Axes,
 }
 
 impl DotAxes {
@@ -93,6 +95,8 @@ impl DotAxes {
             {
                 dots.thin.extend(all);
             }
+            let by_vector = left.is_subset(right) || right.is_subset(left);
+            dots.runs.extend(top.filter(|lanes| rung.runs > 1 && by_vector && axes.contains(lanes)));
             dots.bytes.extend(factors(kernel, *value).into_iter().flat_map(|(_, axes)| axes));
             if inline_axis(kernel, *value).is_some() {
                 dots.blocks.extend(&(left & right) - axes);
@@ -148,7 +152,9 @@ impl Table for CpuTable {
                 (false, true) if thin && depth == 1 => {
                     (thin::DEPTH * thin::COLUMNS / inner).clamp(thin::DEPTH, thin::LINK)
                 }
-                (false, true) if thin || dots.bytes.contains(&axis) => (4 * DEPTH).div_ceil(depth),
+                (false, true) if thin || dots.bytes.contains(&axis) || dots.runs.contains(&axis) => {
+                    (4 * DEPTH).div_ceil(depth)
+                }
                 (false, true) => DEPTH.div_ceil(depth),
                 _ if blocks => BLOCKS,
                 _ if dots.blocks.contains(&axis) && !dots.inline.is_empty() => INLINE_BLOCKS,

@@ -150,7 +150,9 @@ impl Printer<'_> {
             Stmt::Atomic(op, address, value) => {
                 format!("{}.fetch_{}({}, Relaxed);", atomic(self, address, value), op.name(), self.name(value))
             }
-            Stmt::Prefetch(address) => format!("_mm_prefetch::<_MM_HINT_T1>({} as _);", self.address(address)),
+            Stmt::Prefetch(address, level) => {
+                format!("_mm_prefetch::<_MM_HINT_T{}>({} as _);", level as u8, self.address(address))
+            }
             Stmt::Fence => "_mm_sfence();".to_owned(),
             Stmt::If(condition, ref then, ref otherwise) => {
                 let head = format!("if {}", self.name(condition));

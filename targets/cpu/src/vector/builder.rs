@@ -204,7 +204,7 @@ impl Builder {
         let stmts = &mut self.scopes[top].stmts;
         let first = stmts
             .iter()
-            .rposition(|stmt| !matches!(stmt, Stmt::Let(..) | Stmt::Prefetch(_)))
+            .rposition(|stmt| !matches!(stmt, Stmt::Let(..) | Stmt::Prefetch(..)))
             .map_or(0, |last| last + 1);
         // Each definition goes as late as its users allow, which keeps the fewest registers live.
         let mut heights = HashMap::<Reg, u32>::new();

@@ -233,7 +233,7 @@ pub enum Stmt {
     },
     /// Combines an integer scalar into memory with `add`, `and`, `or` or `xor`.
     Atomic(BinaryOp, Reg, Reg),
-    Prefetch(Address),
+    Prefetch(Address, Level),
     /// Orders streaming stores before what follows.
     Fence,
     If(Reg, Vec<Stmt>, Vec<Stmt>),
@@ -279,7 +279,7 @@ impl Stmt {
                 [Expr::Load(memory, address, mode).operands(), vec![value]].concat()
             }
             Stmt::CompareExchange { address, old, new, .. } => vec![address, old, new],
-            Stmt::Prefetch(address) => address.regs().collect(),
+            Stmt::Prefetch(address, _) => address.regs().collect(),
             Stmt::If(condition, ..) => vec![condition],
             Stmt::Block(..) | Stmt::Part(_) | Stmt::Fence | Stmt::Leave(_) | Stmt::Return(_) => Vec::new(),
         }
@@ -304,4 +304,11 @@ impl Expr {
             Expr::Call(_, ref args) => args.clone(),
         }
     }
+}
+
+/// The cache that a prefetch fills, numbered as x86's hints are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    First,
+    Second,
 }

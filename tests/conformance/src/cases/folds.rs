@@ -13,6 +13,8 @@ cases! {
     extremes_keep_nan_and_the_first_tie,
     bytes,
     inner_axes,
+    long_rows,
+    long_rows_of_views = |run| run.each_view(|run| single_passes(run, [2, 8300])),
     halves_accumulate_in_f32,
     running_sums,
     byte_matmul,
@@ -92,6 +94,24 @@ fn inner_axes(run: &Run) -> Outcome {
         kernels::inner_sums(&x.view(), &mut middle.view_mut(), &mut both.view_mut())?;
         let sum = |[i, k]: [usize; 2]| (0..b).map(|j| x.get([i, j, k]) + 1).sum::<i32>();
         middle.expect_exactly(sum).and(both.expect_exactly(|[i]| (0..c).map(|k| sum([i, k])).sum()))
+    })
+}
+
+/// A CPU reads such rows in blocks of several pages. Each length ends in another of its loops.
+fn long_rows(run: &Run) -> Outcome {
+    [4096, 8196, 8197, 8192 + 64 + 19, 16_384, 20_011]
+        .into_iter()
+        .try_for_each(|length| single_passes(run, [2, length]))
+}
+
+fn single_passes(run: &Run, shape @ [rows, columns]: [usize; 2]) -> Outcome {
+    let (a, b) = (run.input_in::<i32>(shape, -20.0, 20.0)?, run.input_in::<i16>(shape, -999.0, 999.0)?);
+    let mut y = run.output::<i32>([3, rows])?;
+    kernels::single_passes(&a.view(), &b.view(), &mut y.view_mut())?;
+    y.expect_exactly(|[fold, r]| match fold {
+        0 => (0..columns).map(|c| i32::from(b.get([r, c])) ^ c as i32).sum(),
+        1 => (0..columns).map(|c| a.get([r, c]) * a.get([0, c])).sum(),
+        _ => (0..1 << 14).map(|j| if j + 5 < columns { a.get([r, j + 5]) } else { 1 } ^ j as i32).sum(),
     })
 }
 

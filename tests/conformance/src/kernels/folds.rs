@@ -81,3 +81,18 @@ pub fn shifted_matmul(a: &Tensor<i32, M, K>, b: &Tensor<i32, K, N>, c: &mut Tens
         c.store((m, n), acc);
     }
 }
+
+/// Folds that each read their loads once. The last one's starts late, and runs off the row's end.
+#[kernel]
+pub fn single_passes(a: &Tensor<i32, R, C>, b: &Tensor<i16, R, C>, y: &mut Tensor<i32, 3, R>) {
+    for r in grid(R) {
+        y.store((0, r), (b.load((r, C)).cast::<i32>() ^ C.index()).sum(C));
+    }
+    for r in grid(each(R)) {
+        y.store((1, r), dot(a.load((r, C)).cast::<f32>(), a.load((0, C)).cast::<f32>(), C).cast());
+    }
+    for r in grid(each(R)) {
+        let j = whole(1 << 14);
+        y.store((2, r), (a.load_or((r, j.index() + 5), 1) ^ j.index()).sum(j));
+    }
+}

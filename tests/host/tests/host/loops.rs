@@ -3,6 +3,8 @@
 use tilekiln::{Device, Result, Tensor};
 use tilekiln_host_tests::kernels;
 
+use crate::bundle_of;
+
 on_each_device!(a_missing_row_changes_no_other a_shifted_load_stops_at_the_end short_rows);
 
 /// Spans vary with the number of threads, so a row's bits may not depend on the rest of its span.
@@ -15,6 +17,37 @@ fn a_missing_row_changes_no_other(device: &Device) -> Result<()> {
     };
     assert_eq!(sums(7)?, [&sums(8)?[..7], &[0.0]].concat());
     Ok(())
+}
+
+/// The rows that share a block of accumulators, and its size, also vary with the span.
+#[test]
+fn a_product_has_the_same_bits_in_any_block() -> Result<()> {
+    let (device, [rows, depth]) = (Device::cpu()?, [27, 4200]);
+    let w = Tensor::from_slice(&device, [rows, depth], &Vec::from_iter((0..rows * depth).map(|at| (at as f32).sin())))?;
+    let x = Tensor::from_slice(&device, [depth], &Vec::from_iter((0..depth).map(|at| (at as f32).sqrt())))?;
+    let from = |first: usize| {
+        let mut y = Tensor::<f32>::zeros(&device, [rows - first])?;
+        kernels::matvec(&w.view().slice(0, first..)?, &x, &mut y)?;
+        y.to_vec()
+    };
+    let all = from(0)?;
+    for first in 1..rows {
+        assert_eq!(from(first)?, all[first..], "from row {first}");
+    }
+    Ok(())
+}
+
+#[test]
+fn each_long_row_may_have_a_thread() {
+    let bundle = bundle_of("row_maxima");
+    let mut seen = 0;
+    for artifact in &bundle.kernels[0].instances[0].artifacts {
+        for cut in artifact.cpu_grids().iter().flat_map(|grid| &grid.cuts) {
+            assert_eq!(cut.step == 1, artifact.variant != "short", "{}/{}: {cut:?}", artifact.arch, artifact.variant);
+            seen += 1;
+        }
+    }
+    assert!(seen >= 2);
 }
 
 fn a_shifted_load_stops_at_the_end(device: &Device) -> Result<()> {

@@ -1,6 +1,9 @@
 //! Each module of tests runs on one device.
 
+use std::fs;
+
 use tilekiln::{Device, ErrorKind, Result, Tensor, View, ViewMut, f16};
+use tilekiln_bundle::Bundle;
 use tilekiln_host_tests::kernels;
 
 macro_rules! on_each_device {
@@ -36,6 +39,16 @@ fn open(name: &str) -> Option<Device> {
         return None;
     }
     Some(Device::by_name(name).unwrap())
+}
+
+/// What build.rs made of a kernel.
+fn bundle_of(kernel: &str) -> Bundle {
+    let archives = fs::read_dir(concat!(env!("OUT_DIR"), "/tilekiln/lib")).unwrap().map(|entry| entry.unwrap().path());
+    let part = format!("tilekiln_{kernel}_");
+    let ours = archives.filter(|path| path.file_name().unwrap().to_string_lossy().contains(&part));
+    let mut bundles: Vec<_> = ours.flat_map(|path| Bundle::find_all(&fs::read(path).unwrap())).collect();
+    assert_eq!(bundles.len(), 1, "the bundles of `{kernel}`");
+    bundles.remove(0)
 }
 
 #[track_caller]

@@ -1,12 +1,9 @@
 //! Users' bodies, as named variants and for some devices.
 
-use std::fs;
-
 use tilekiln::{Device, Result, Tensor, f16, with_variant};
-use tilekiln_bundle::Bundle;
 use tilekiln_host_tests::bodies;
 
-use crate::open;
+use crate::{bundle_of, open};
 
 on_each_device!(in_place printing workspaces);
 
@@ -110,10 +107,7 @@ fn workspaces(device: &Device) -> Result<()> {
 
 #[test]
 fn the_matrix_is_listed_from_what_was_built() -> Result<()> {
-    let archives = fs::read_dir(concat!(env!("OUT_DIR"), "/tilekiln/lib")).unwrap().map(|entry| entry.unwrap().path());
-    let ours = archives.filter(|path| path.file_name().unwrap().to_string_lossy().contains("tilekiln_mark_"));
-    let bundles: Vec<_> = ours.flat_map(|path| Bundle::find_all(&fs::read(path).unwrap())).collect();
-    let [bundle] = &bundles[..] else { panic!("`mark` has {} bundles", bundles.len()) };
+    let bundle = bundle_of("mark");
     let rows = bundle.matrix(None);
     let lines: Vec<_> = rows.iter().map(ToString::to_string).collect();
     for artifact in ["cuda:sm_80/five/any", "cuda:sm_75/fill/any", "wgpu:core/pairs/any", "wgpu:core/any"] {

@@ -211,7 +211,7 @@ impl Printer<'_> {
                 let (ty, address, value) = (type_of(self.ty(value)), self.get(address), self.get(value));
                 self.b.ins().atomic_rmw(ty, MemFlagsData::trusted(), op, address, value);
             }
-            Stmt::Prefetch(_) | Stmt::Fence => {}
+            Stmt::Prefetch(..) | Stmt::Fence => {}
             Stmt::If(condition, ref then, ref otherwise) => {
                 let ([first, second, after], condition) =
                     ([(); 3].map(|()| self.b.create_block()), self.get(condition));

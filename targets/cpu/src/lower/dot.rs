@@ -159,6 +159,7 @@ impl<'a> Lowering<'a> {
         }
         let operands: Vec<Value> = dot.factors.into_iter().filter(|_| dot.bytes.is_none()).chain(dot.acc).collect();
         let bytes = dot.bytes.zip(rows);
+        // With no rows, a block is as wide as there should be runs. A sweep takes at most 4 vectors, and `beside` the rest.
         let unroll = if rows.is_some() { vectors } else { self.b.rung.runs.max(4) };
         let sweep = Sweep { unroll, ..self.sweep_for(&operands, dot.lanes, false) };
         // Where the lanes' axis is too short for a block's width, another axis of the same factor makes up the rest.

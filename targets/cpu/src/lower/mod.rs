@@ -118,7 +118,7 @@ struct Lowering<'a> {
     riding: Vec<Value>,
     /// Whether the open statement is a dot that reads its factors an element to a lane.
     in_dot: bool,
-    /// If it is a dot whose blocks take a row from each part of a span, as [runs]: that span's axis.
+    /// The rows' axis of the open dot, if a block's rows lie far apart in their span, so that they are separate [runs].
     rows_apart: Option<Axis>,
     /// The lines that have been asked for.
     prefetched: HashSet<Address>,

@@ -60,7 +60,8 @@ impl Lowering<'_> {
                 let spans = self.kernel.index_shape(&[rows]).into_iter().map(|axis| capacity(self.kernel, axis));
                 let span = spans.filter(|&span| self.in_dot && span <= thin::LINK).max().unwrap_or(0);
                 let lead = if apart { SHORT_LEAD } else { LEAD }.div_ceil(row);
-                // The first cache has no room for a second span of whole rows, or for many short rows a page apart.
+                // Two things would push lines in use out of the first cache: a whole span of rows ahead, and the rows of a
+                // narrow tile, which share a few of its sets if they lie a page apart.
                 let fits = if span > lead { !whole && row >= LEAD } else { whole || apart || row >= LEAD };
                 // Runs of words need so little work that their own loads are far enough ahead. Asking for them too
                 // would gain a twentieth from memory, and lose a third from the second cache.

@@ -24,7 +24,7 @@ pub struct Runs {
 
 impl Lowering<'_> {
     /// The bytes of an element of each load that evaluating `operands` streams: it reads a parameter along `lanes`, and
-    /// no other loop does.
+    /// no other loop uses it.
     fn streamed(&self, operands: &[Value], lanes: Axis) -> Vec<u32> {
         let bytes = |value: Value| {
             let Op::Load { tensor, index, .. } = &self.kernel.values[value].op else { return None };
@@ -41,7 +41,8 @@ impl Lowering<'_> {
         self.b.rung.runs > 1 && !self.streamed(&[factor], lanes).is_empty()
     }
 
-    /// The runs of a page each for a fold of `operands` along `lanes`, if that is long and streams few loads.
+    /// The runs for a fold of `operands` along `lanes`, if that is long and streams few loads. Each is a page of the
+    /// narrowest load.
     pub(super) fn runs(&self, operands: &[Value], lanes: Axis) -> Option<Runs> {
         let loads = self.streamed(operands, lanes);
         let (length, streams) = (PAGE / loads.iter().min()?, loads.len() as u32);

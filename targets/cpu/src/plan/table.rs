@@ -61,8 +61,10 @@ pub struct DotAxes {
     blocks: Axes,
     /// All the axes of the thin dots whose lanes are not contracted.
     thin: Axes,
-    /// The contracted lanes of dots with a vector, whose other factor is read as long runs.
-    runs: Axes,
+    /// The rows of dots by a vector whose lanes are contracted, on a rung that reads each row as a run of its own.
+    pub runs: Axes,
+    /// Those that any other dot contracts. It may have to pack a whole span of them.
+    packed: Axes,
 }
 
 impl DotAxes {
@@ -96,7 +98,11 @@ impl DotAxes {
                 dots.thin.extend(all);
             }
             let by_vector = left.is_subset(right) || right.is_subset(left);
-            dots.runs.extend(top.filter(|lanes| rung.runs > 1 && by_vector && axes.contains(lanes)));
+            if rung.runs > 1 && by_vector && top.is_some_and(|lanes| axes.contains(&lanes)) {
+                dots.runs.extend(&free);
+            } else {
+                dots.packed.extend(axes);
+            }
             dots.bytes.extend(factors(kernel, *value).into_iter().flat_map(|(_, axes)| axes));
             if inline_axis(kernel, *value).is_some() {
                 dots.blocks.extend(&(left & right) - axes);
@@ -152,7 +158,7 @@ impl Table for CpuTable {
                 (false, true) if thin && depth == 1 => {
                     (thin::DEPTH * thin::COLUMNS / inner).clamp(thin::DEPTH, thin::LINK)
                 }
-                (false, true) if thin || dots.bytes.contains(&axis) || dots.runs.contains(&axis) => {
+                (false, true) if thin || dots.bytes.contains(&axis) || !dots.packed.contains(&axis) => {
                     (4 * DEPTH).div_ceil(depth)
                 }
                 (false, true) => DEPTH.div_ceil(depth),

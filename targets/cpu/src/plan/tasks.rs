@@ -36,6 +36,7 @@ pub fn cuts(kernel: &Kernel, grid: &Grid, order: &Order, rung: Rung) -> Vec<(Axi
             () if dots.lanes.contains(&axis) => rung.panel(),
             () if dots.beside.contains_key(&axis) => 1,
             () if dots.inline.contains(&axis) => rung.inline_rows(),
+            () if dots.runs.contains(&axis) => rung.runs,
             () if dots.free.contains(&axis) => rung.block.0,
             () if fills_lanes(axis) => 4 * rung.lanes,
             () => 1,

@@ -106,12 +106,13 @@ fn long_rows(run: &Run) -> Outcome {
 
 fn single_passes(run: &Run, shape @ [rows, columns]: [usize; 2]) -> Outcome {
     let (a, b) = (run.input_in::<i32>(shape, -20.0, 20.0)?, run.input_in::<i16>(shape, -999.0, 999.0)?);
-    let mut y = run.output::<i32>([3, rows])?;
+    let mut y = run.output::<i32>([4, rows])?;
     kernels::single_passes(&a.view(), &b.view(), &mut y.view_mut())?;
     y.expect_exactly(|[fold, r]| match fold {
         0 => (0..columns).map(|c| i32::from(b.get([r, c])) ^ c as i32).sum(),
         1 => (0..columns).map(|c| a.get([r, c]) * a.get([0, c])).sum(),
-        _ => (0..1 << 14).map(|j| if j + 5 < columns { a.get([r, j + 5]) } else { 1 } ^ j as i32).sum(),
+        2 => (0..1 << 14).map(|j| if j + 5 < columns { a.get([r, j + 5]) } else { 1 } ^ j as i32).sum(),
+        _ => (0..columns).max_by_key(|&c| a.get([r, c]) + i32::from(b.get([r, c]))).map_or(-1, |c| c as i32),
     })
 }
 

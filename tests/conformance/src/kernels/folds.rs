@@ -82,9 +82,9 @@ pub fn shifted_matmul(a: &Tensor<i32, M, K>, b: &Tensor<i32, K, N>, c: &mut Tens
     }
 }
 
-/// Folds that each read their loads once. The last one's starts late, and runs off the row's end.
+/// Folds that each read their loads once. The third starts late, and runs off the row's end.
 #[kernel]
-pub fn single_passes(a: &Tensor<i32, R, C>, b: &Tensor<i16, R, C>, y: &mut Tensor<i32, 3, R>) {
+pub fn single_passes(a: &Tensor<i32, R, C>, b: &Tensor<i16, R, C>, y: &mut Tensor<i32, 4, R>) {
     for r in grid(R) {
         y.store((0, r), (b.load((r, C)).cast::<i32>() ^ C.index()).sum(C));
     }
@@ -94,5 +94,11 @@ pub fn single_passes(a: &Tensor<i32, R, C>, b: &Tensor<i16, R, C>, y: &mut Tenso
     for r in grid(each(R)) {
         let j = whole(1 << 14);
         y.store((2, r), (a.load_or((r, j.index() + 5), 1) ^ j.index()).sum(j));
+    }
+    for r in grid(each(R)) {
+        let both = (a.load((r, C)) + b.load((r, C)).cast::<i32>(), C.index());
+        let last_greatest =
+            both.reduce(C, (i32::MIN, -1), |a, b| if a.0 > b.0 || a.0 == b.0 && a.1 > b.1 { a } else { b });
+        y.store((3, r), last_greatest.1);
     }
 }

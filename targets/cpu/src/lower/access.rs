@@ -1,7 +1,8 @@
 //! Addresses in tensors, their range checks, and loads.
 //!
 //! A vector is one instruction when its lanes step through the last dimension and all are in range. One that is
-//! known not to step so is [a field of records](super::window), or else [gathered](super::gather). Every other case goes a lane at a time.
+//! known not to step so is [a field of records](super::window), [strided](super::strided), or else
+//! [gathered](super::gather). Every other case goes a lane at a time.
 
 use tilekiln_bundle::Word;
 use tilekiln_ir::algebra::at_most;
@@ -94,9 +95,26 @@ impl Lowering<'_> {
             return None;
         }
         let (zero, extent) = (self.b.int(0), self.size(extent));
-        let first = self.position(value, &point.at(run.axis, zero, 0));
+        let mut start = point.at(run.axis, zero, 0);
+        let first = self.position(value, &start);
         let extent = self.b.with(Binary::Min, extent, 1u32 << 31);
-        let (starts, room) = (self.b.binary(Binary::Below, first, extent), self.b.binary(Binary::Sub, extent, first));
+        // A window slides along the axes of loops inside the main one, and must be in range at all of their places.
+        let mut reach = zero;
+        for (&axis, step) in affine.axes.iter().filter(|&(&axis, _)| axis != run.axis) {
+            if point.places.get(&axis).is_some_and(|place| self.is_inside_main(place.reg)) {
+                let places = self.span(axis).extent;
+                let last = self.b.with(Binary::Sub, places, 1);
+                let further = self.b.with(Binary::Mul, last, u16::try_from(step.as_const()?).ok()?);
+                (start, reach) = (start.at(axis, zero, 0), self.b.binary(Binary::Add, reach, further));
+            }
+        }
+        let least = if reach == zero { first } else { self.position(value, &start) };
+        let (starts, mut room) =
+            (self.b.binary(Binary::Below, least, extent), self.b.binary(Binary::Sub, extent, least));
+        if reach != zero {
+            room = self.b.binary(Binary::Sub, room, reach);
+            room = self.b.with(Binary::Max, room, 0);
+        }
         let room = self.b.select(starts, room, zero);
         self.assume_within(point, room).then(|| [first, place.reg, self.b.int(place.plus.into())])
     }
@@ -153,7 +171,7 @@ impl Lowering<'_> {
     }
 
     /// Loads elements. A `guarded` address is valid only where the load stands.
-    fn fetch(&mut self, dtype: DType, vector: bool, address: Address, mode: Mode, guarded: bool) -> Reg {
+    pub(super) fn fetch(&mut self, dtype: DType, vector: bool, address: Address, mode: Mode, guarded: bool) -> Reg {
         let (memory, as_bits) = self.memory(dtype, vector);
         let ty = Type { lane: if as_bits { lane_of(dtype).as_int() } else { lane_of(dtype) }, vector };
         let reg = if guarded {
@@ -190,8 +208,8 @@ impl Lowering<'_> {
         };
         let Some((site, mode)) = self.locate_run(tensor, index, point, lanes) else {
             let field = self.load_field(value, tensor, index, point, lanes);
-            let gathered = field.or_else(|| self.gather_load(tensor, index, fill, point, lanes));
-            return gathered.unwrap_or_else(|| self.lane_by_lane(value, point, lanes, Self::compute));
+            let shuffled = field.or_else(|| self.load_strided(value, tensor, index, point, lanes));
+            return shuffled.unwrap_or_else(|| self.load_scattered(value, point, lanes));
         };
         if self.plan.storage.last_pass(value) == Some(self.position) {
             self.prefetch(tensor, index, point, site.address);

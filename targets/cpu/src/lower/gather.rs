@@ -4,7 +4,7 @@
 //! that serves a tensor of any size. Everything else goes a lane at a time.
 
 use tilekiln_bundle::Word;
-use tilekiln_ir::{Axis, CompareOp, Const, Coord, DType, TensorId, Value};
+use tilekiln_ir::{Axis, CompareOp, Const, Coord, DType, Op, TensorId, Value};
 
 use super::nest::{Lanes, Point};
 use super::{Lowering, arithmetic, lane_of};
@@ -18,8 +18,17 @@ struct Reach {
 }
 
 impl Lowering<'_> {
-    /// A vector of a load that does not step through the last dimension, if the rung can gather it.
-    pub(super) fn gather_load(
+    /// A vector of a load whose lanes may lie anywhere.
+    pub(super) fn load_scattered(&mut self, value: Value, point: &mut Point, lanes: Lanes) -> Reg {
+        let gathered = match self.kernel.values[value].op {
+            Op::Load { tensor, ref index, fill } => self.gather_load(tensor, index, fill, point, lanes),
+            _ => None,
+        };
+        gathered.unwrap_or_else(|| self.lane_by_lane(value, point, lanes, Self::compute))
+    }
+
+    /// The same, if the rung can gather it.
+    fn gather_load(
         &mut self,
         tensor: TensorId,
         index: &[Coord],

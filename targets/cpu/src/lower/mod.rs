@@ -18,6 +18,7 @@ mod reduce;
 mod runs;
 mod scratch;
 mod store;
+mod strided;
 mod transpose;
 mod value;
 mod window;

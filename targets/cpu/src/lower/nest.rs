@@ -202,6 +202,11 @@ impl<'a> Lowering<'a> {
         if start == zero { end } else { self.b.binary(Binary::Max, start, end) }
     }
 
+    /// Whether a register is defined inside the open main loop.
+    pub(super) fn is_inside_main(&self, reg: Reg) -> bool {
+        self.main.as_ref().is_some_and(|main| !self.b.precedes(reg, main.index))
+    }
+
     /// Whether the open loop reads runs side by side.
     pub(super) fn is_in_runs(&self) -> bool {
         self.main.as_ref().is_some_and(|main| main.place != main.index)

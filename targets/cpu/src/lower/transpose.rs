@@ -103,17 +103,22 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// Transposes the square of vectors in the staging area, by one perfect shuffle for each bit of a lane's number.
+    /// Transposes the square of vectors in the staging area.
     fn turn_stage(&mut self) {
-        let width = self.b.rung.lanes;
-        let mut rows = self.staged(Type { lane: Lane::F32, vector: true });
-        for _ in 0..width.ilog2() {
+        let rows = self.staged(Type { lane: Lane::F32, vector: true });
+        (0..).zip(self.deal(rows)).for_each(|(row, reg)| self.spill(self.stage_row(row), reg));
+    }
+
+    /// Deals the elements of some vectors out in turn among as many, which is a power of two. That takes one perfect
+    /// shuffle for each bit of a lane's number.
+    pub(super) fn deal(&mut self, mut rows: Vec<Reg>) -> Vec<Reg> {
+        for _ in 0..self.b.rung.lanes.ilog2() {
             let (upper, lower) = rows.split_at(rows.len() / 2);
             let pairs = upper.iter().zip(lower);
             rows = pairs
                 .flat_map(|(&a, &b)| [Binary::ZipLow, Binary::ZipHigh].map(|zip| self.b.binary(zip, a, b)))
                 .collect();
         }
-        (0..width).zip(rows).for_each(|(row, reg)| self.spill(self.stage_row(row), reg));
+        rows
     }
 }

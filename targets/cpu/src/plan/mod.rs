@@ -5,6 +5,7 @@ mod buffers;
 mod bytes;
 mod cost;
 mod order;
+mod reuse;
 mod storage;
 mod table;
 mod tasks;

@@ -7,7 +7,7 @@ use tilekiln_passes::{Role, Roles, Table, Wish, length_bound};
 
 use super::bytes::{factors, inline_axis};
 use super::cost::domain;
-use super::{Order, Plan, thin};
+use super::{Order, Plan, reuse, thin};
 use crate::rung::Rung;
 
 /// The scratch that a schedule aims to stay within, which is about a level-2 cache.
@@ -117,6 +117,7 @@ impl Table for CpuTable {
     fn wishes(&self, kernel: &Kernel, grid: &Grid, roles: &Roles) -> BTreeMap<Axis, Wish> {
         let order = Order::choose(kernel, grid, self.rung);
         let dots = DotAxes::of(kernel, grid, &order, self.rung);
+        let reusing = if dots.contracted.is_empty() { reuse::spans(kernel, grid, &order) } else { BTreeMap::new() };
         let memory = &roles.loaded_along | &roles.stored_along;
         let tiled: Axes = roles.of.keys().copied().filter(|&axis| kernel.axes[axis].kind != AxisKind::Each).collect();
         let mut shapes = BTreeMap::<Axis, BTreeSet<Axes>>::new();
@@ -162,6 +163,7 @@ impl Table for CpuTable {
                     (4 * DEPTH).div_ceil(depth)
                 }
                 (false, true) => DEPTH.div_ceil(depth),
+                _ if reusing.contains_key(&axis) => reusing[&axis],
                 _ if blocks => BLOCKS,
                 _ if dots.blocks.contains(&axis) && !dots.inline.is_empty() => INLINE_BLOCKS,
                 _ if turned && !streams => SQUARE,
@@ -171,7 +173,7 @@ impl Table for CpuTable {
                 _ if inner > 1 && roles.of[&axis] == Role::Reduced => (budget / inner).max(16),
                 _ => (budget / inner).clamp(1, REREAD),
             };
-            let row = inner == 1 && !free && !contracted && !blocks;
+            let row = inner == 1 && !free && !contracted && !blocks && !reusing.contains_key(&axis);
             let whole = if row { WHOLE_ROW } else { span.max(256) };
             let guarded = self.guarded && row && roles.of[&axis] == Role::Reduced;
             wishes.insert(axis, Wish { span, least: span.min(COLUMNS), whole, guarded });

@@ -24,6 +24,7 @@ mod ranges;
 mod rows;
 mod spellings;
 mod truth;
+mod windows;
 
 use crate::Outcome;
 use crate::lanes::Run;
@@ -45,6 +46,7 @@ pub fn all() -> Vec<(String, Case)> {
         ("printing", printing::CASES),
         ("bytes", bytes::CASES),
         ("memory", memory::CASES),
+        ("windows", windows::CASES),
         ("control", control::CASES),
     ];
     groups

@@ -15,3 +15,4 @@ pub mod printing;
 pub mod ranges;
 pub mod rows;
 pub mod spellings;
+pub mod windows;

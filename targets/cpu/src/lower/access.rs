@@ -98,7 +98,7 @@ impl Lowering<'_> {
         let mut start = point.at(run.axis, zero, 0);
         let first = self.position(value, &start);
         let extent = self.b.with(Binary::Min, extent, 1u32 << 31);
-        // A window slides along the axes of loops inside the main one, and must be in range at all of their places.
+        // The coordinate may slide with the loops inside the main one, and must be in range at all of their places.
         let mut reach = zero;
         for (&axis, step) in affine.axes.iter().filter(|&(&axis, _)| axis != run.axis) {
             if point.places.get(&axis).is_some_and(|place| self.is_inside_main(place.reg)) {

@@ -28,12 +28,12 @@ impl Lowering<'_> {
         let (site, _) =
             self.locate_runs(tensor, index, point, Some(lanes), Run { length: step as u32, alive: false })?;
         let (first, bytes) = (self.b.pointer(site.address), (self.b.rung.lanes * dtype.bytes()) as i32);
-        let dealt = |this: &mut Self| {
+        let picked = |this: &mut Self| {
             let addresses = (0..step as i32).map(|number| Address { offset: number * bytes, ..Address::at(first) });
             let vectors = addresses.map(|address| this.fetch(dtype, true, address, Mode::All, true)).collect();
-            this.deal(vectors)[0]
+            this.unzip(vectors)[0]
         };
         let scattered = |this: &mut Self| this.load_scattered(value, &mut point.clone(), lanes);
-        Some(self.either(lane_of(dtype), site.valid, dealt, scattered))
+        Some(self.either(lane_of(dtype), site.valid, picked, scattered))
     }
 }

@@ -106,12 +106,12 @@ impl<'a> Lowering<'a> {
     /// Transposes the square of vectors in the staging area.
     fn turn_stage(&mut self) {
         let rows = self.staged(Type { lane: Lane::F32, vector: true });
-        (0..).zip(self.deal(rows)).for_each(|(row, reg)| self.spill(self.stage_row(row), reg));
+        (0..).zip(self.unzip(rows)).for_each(|(row, reg)| self.spill(self.stage_row(row), reg));
     }
 
-    /// Deals the elements of some vectors out in turn among as many, which is a power of two. That takes one perfect
+    /// Of `n` vectors that lie end to end, gives element `i` to vector `i % n`. `n` is a power of two. It takes one perfect
     /// shuffle for each bit of a lane's number.
-    pub(super) fn deal(&mut self, mut rows: Vec<Reg>) -> Vec<Reg> {
+    pub(super) fn unzip(&mut self, mut rows: Vec<Reg>) -> Vec<Reg> {
         for _ in 0..self.b.rung.lanes.ilog2() {
             let (upper, lower) = rows.split_at(rows.len() / 2);
             let pairs = upper.iter().zip(lower);

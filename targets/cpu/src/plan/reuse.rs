@@ -1,44 +1,53 @@
 //! Folds that use each loaded element many times, as a dot does: distances between pairs, or a sliding window.
 //!
-//! They are limited by arithmetic and not by memory, so they want a dot's tiles and not a stream's.
+//! A stream's tiles would load, and perhaps transpose, one operand again for each row of the other.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tilekiln_ir::{Axes, Axis, Coord, Grid, Kernel, Op, Stmt, Value};
+use tilekiln_ir::{Affine, Axes, Axis, AxisKind, Coord, Grid, Kernel, Op, Size, Stmt, Value};
 
 use super::cost::domain;
 use super::{Order, spread};
 
-/// Each side of the result, where its rows share what its lanes load.
+/// Each side of a result whose rows share a load that has the lanes.
 const SIDE: u32 = 64;
-/// The lanes where they do not, and then each other side.
+/// The lanes of any other result.
 const LANES: u32 = 1024;
+/// Each other side of that.
 const FEW: u32 = 4;
 /// A folded axis. What the lanes load along it should stay in the level-1 cache.
 const DEPTH: u32 = 128;
+/// The longest step of a sliding window at which neighbouring vectors still read the same elements.
+const LONGEST_SLIDE: u64 = 64;
 
 /// The span of each axis of a grid's folds of that kind, if their results have the lanes.
+///
+/// Lanes on a whole axis are left alone: to cut that row would compute the fold again in each pass over it.
 pub fn spans(kernel: &Kernel, grid: &Grid, order: &Order) -> BTreeMap<Axis, u32> {
     let mut spans = BTreeMap::new();
     for stmt in grid.body.walk() {
         let &Stmt::Let(value) = stmt else { continue };
         let (data, all) = (&kernel.values[value], spread(kernel, &domain(kernel, stmt)));
         let (Op::Reduce { .. } | Op::Combine { .. }) = data.op else { continue };
-        let Some(lanes) = order.top(&all).filter(|lanes| data.axes.contains(lanes)) else { continue };
-        let Some(loads) = loads(kernel, value) else { continue };
+        let kept = &all & &data.axes;
+        let lanes = order.top(&all).filter(|lanes| kept.contains(lanes) && kernel.axes[*lanes].kind == AxisKind::Span);
+        let Some((lanes, loads)) = lanes.and_then(|lanes| Some((lanes, loads(kernel, value)?))) else { continue };
         let slides = |&coord: &Coord| {
-            let axes = kernel.index_shape(&[coord]);
-            axes.contains(&lanes) && !axes.is_subset(&data.axes)
+            let steps = Affine::of(kernel, coord).axes;
+            let is_short =
+                |axis| steps.get(axis).and_then(Size::as_const).is_some_and(|by| by.unsigned_abs() <= LONGEST_SLIDE);
+            steps.contains_key(&lanes) && all.difference(&kept).any(is_short)
         };
         let shapes: Vec<Axes> = loads.iter().map(|index| kernel.index_shape(index)).collect();
         let is_reused = |(index, shape): (&&[Coord], &Axes)| !all.is_subset(shape) || index.iter().any(slides);
         if !loads.is_empty() && loads.iter().zip(&shapes).all(is_reused) {
-            let kept = &all & &data.axes;
             let shared = shapes.iter().any(|shape| shape.contains(&lanes) && !kept.is_subset(shape));
             let span = |axis: Axis| match () {
                 () if !kept.contains(&axis) => DEPTH,
-                () if shared => SIDE,
+                () if axis == lanes && shared => SIDE,
                 () if axis == lanes => LANES,
+                () if shared && shapes.iter().any(|shape| !shape.contains(&axis)) => SIDE,
+                () if shared => 1,
                 () => FEW,
             };
             all.iter().for_each(|&axis| _ = spans.entry(axis).or_insert(span(axis)));

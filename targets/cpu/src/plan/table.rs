@@ -63,7 +63,7 @@ pub struct DotAxes {
     thin: Axes,
     /// The rows of dots by a vector whose lanes are contracted, on a rung that reads each row as a run of its own.
     pub runs: Axes,
-    /// Those that any other dot contracts. It may have to pack a whole span of them.
+    /// The axes that any other kind of dot contracts. It may have to pack a whole span of them.
     packed: Axes,
 }
 
@@ -163,7 +163,6 @@ impl Table for CpuTable {
                     (4 * DEPTH).div_ceil(depth)
                 }
                 (false, true) => DEPTH.div_ceil(depth),
-                _ if reusing.contains_key(&axis) => reusing[&axis],
                 _ if blocks => BLOCKS,
                 _ if dots.blocks.contains(&axis) && !dots.inline.is_empty() => INLINE_BLOCKS,
                 _ if turned && !streams => SQUARE,
@@ -173,9 +172,10 @@ impl Table for CpuTable {
                 _ if inner > 1 && roles.of[&axis] == Role::Reduced => (budget / inner).max(16),
                 _ => (budget / inner).clamp(1, REREAD),
             };
-            let row = inner == 1 && !free && !contracted && !blocks && !reusing.contains_key(&axis);
+            let row = inner == 1 && !free && !contracted && !blocks;
             let whole = if row { WHOLE_ROW } else { span.max(256) };
             let guarded = self.guarded && row && roles.of[&axis] == Role::Reduced;
+            let span = reusing.get(&axis).copied().unwrap_or(span);
             wishes.insert(axis, Wish { span, least: span.min(COLUMNS), whole, guarded });
             let bound = length_bound(kernel, axis).map_or(u32::MAX, |bound| bound.min(u32::MAX.into()) as u32);
             let kept = kernel.axes[axis].kind == AxisKind::Whole && bound <= whole;

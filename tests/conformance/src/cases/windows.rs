@@ -9,10 +9,11 @@ cases! {
     strided_views = |run| run.each_view(|run| strided(run, [256, 70])),
     sliding = |run| SLIDING.into_iter().try_for_each(|sizes| sliding(run, sizes)),
     sliding_views = |run| run.each_view(|run| sliding(run, [141, 5, 140])),
+    blurred,
     distances,
 }
 
-const STRIDED: [[usize; 2]; 6] = [[0, 3], [63, 32], [64, 32], [255, 64], [256, 64], [257, 131]];
+const STRIDED: [[usize; 2]; 8] = [[0, 3], [63, 32], [64, 32], [127, 64], [128, 64], [255, 64], [256, 64], [257, 131]];
 const SLIDING: [[usize; 3]; 6] =
     [[9, 0, 70], [3, 5, 70], [140, 5, 128], [141, 5, 128], [700, 131, 400], [1200, 3, 1100]];
 
@@ -34,6 +35,15 @@ fn sliding(run: &Run, [length, count, outputs]: [usize; 3]) -> Outcome {
     kernels::dilated(&x.view(), &taps.view(), &mut y.view_mut())?;
     let signal = |at: usize| if at < length { x.get([at]) } else { 5 };
     y.expect_exactly(|[n]| (0..count).map(|t| signal(n + 3 * t + 1) * taps.get([t])).sum())
+}
+
+fn blurred(run: &Run) -> Outcome {
+    [[4, 131], [3, 130], [4, 129], [2, 70]].into_iter().try_for_each(|shape @ [rows, columns]| {
+        let (x, mut y) = (run.input_in::<i16>(shape, -999.0, 999.0)?, run.output::<i32>([2, 2, 128])?);
+        kernels::blurred(&x.view(), &mut y.view_mut())?;
+        let at = |r: usize, c: usize| if r < rows && c < columns { i32::from(x.get([r, c])) } else { 0 };
+        y.expect_exactly(|[step, r, c]| (0..9).map(|tap| at(r + tap / 3, (step + 1) * c + tap % 3)).sum())
+    })
 }
 
 fn distances(run: &Run) -> Outcome {

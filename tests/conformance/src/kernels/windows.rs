@@ -20,6 +20,17 @@ pub fn dilated(x: &Tensor<i32, L>, taps: &Tensor<i32, T>, y: &mut Tensor<i32, N>
     }
 }
 
+/// The sum of each patch of 3 by 3 elements: at every column, and at every second.
+#[kernel]
+pub fn blurred(x: &Tensor<i16, H, W>, y: &mut Tensor<i32, 2, R, C>) {
+    for (r, c) in grid((R, C)) {
+        let (i, j) = (whole(3), whole(3));
+        let patch = |first: Tile<i32>| x.load((r.index() + i.index(), first + j.index())).cast::<i32>().sum((i, j));
+        y.store((0, r, c), patch(c.index()));
+        y.store((1, r, c), patch(2 * c.index()));
+    }
+}
+
 /// The distance along the axes between each pair of rows, and for each row of `a` the first of the nearest.
 #[kernel]
 pub fn distances(a: &Tensor<i32, M, K>, b: &Tensor<i32, N, K>, all: &mut Tensor<i32, M, N>, near: &mut Tensor<i32, M>) {

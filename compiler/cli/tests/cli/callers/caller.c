@@ -36,6 +36,15 @@ static void *check_softmax(void *unused) {
     return unused;
 }
 
+/* qemu-user 7.2 aborts if a forked child's thread gets the number of one that lives on in the parent. So no launch
+   starts a worker until every caller has its number: the child's workers then get those, which are free again. */
+static pthread_barrier_t callers_exist;
+
+static void *check_together(void *unused) {
+    pthread_barrier_wait(&callers_exist);
+    return check_softmax(unused);
+}
+
 static void check_refusals(void) {
     float x[12] = {0}, y[12] = {7};
     tilekiln_tensor *in = VIEW(x, TILEKILN_F32, 2, 3, 4), *out = VIEW(y, TILEKILN_F32, 2, 3, 4), odd = *out;
@@ -74,8 +83,9 @@ int main(void) {
     int status;
     check_refusals();
     (void)CHECK(!tk_set_threads(4));
-    for (int at = 0; at < 3; at++) (void)CHECK(!pthread_create(&others[at], NULL, check_softmax, NULL));
-    check_softmax(NULL);
+    (void)CHECK(!pthread_barrier_init(&callers_exist, NULL, 4));
+    for (int at = 0; at < 3; at++) (void)CHECK(!pthread_create(&others[at], NULL, check_together, NULL));
+    check_together(NULL);
     for (int at = 0; at < 3; at++) pthread_join(others[at], NULL);
     if (fork() == 0) {
         check_softmax(NULL);
